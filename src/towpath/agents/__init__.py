@@ -1,0 +1,1 @@
+"""Agents as data: their definitions and their authority."""

@@ -1,0 +1,36 @@
+"""An agent's YAML file."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from towpath.settings.fields import Name, Seconds, Section
+
+Authority = Literal["advisory", "supervised", "autonomous"]
+
+
+class Limits(Section):
+    turns: int = Field(default=8, ge=1)
+    tokens: int = Field(default=40_000, ge=1)
+    depth: int = Field(default=2, ge=0)
+    ttl: Seconds = Field(default=600, le=7 * 86400)
+
+
+class AnswerRules(Section):
+    citations: Literal["required", "none"] = "required"
+    min_confidence: float = Field(default=0.75, ge=0, le=1)
+    when_unsure: Literal["ask"] = "ask"
+
+
+class Agent(Section):
+    name: Name
+    description: str = ""
+    prompt: str | None = None
+    """NAME@VERSION, under prompts/. The default is a built-in prompt."""
+    model: Name = "standard"
+    """A tier. With no models configured, the extractive provider answers."""
+    authority: Authority = "advisory"
+    knowledge: tuple[Name, ...] = ()
+    tools: tuple[str, ...] = ()
+    limits: Limits = Limits()
+    answer: AnswerRules = AnswerRules()

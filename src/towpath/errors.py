@@ -1,0 +1,37 @@
+"""Faults, sorted by who acts on them. No message quotes the content of a request or a reply."""
+
+
+class TowpathError(Exception):
+    """A fault whose message is one line: the thing, the problem and the remedy."""
+
+
+class ProjectError(TowpathError):
+    """A person must fix a file, an argument or the environment."""
+
+
+class UnreachableError(TowpathError):
+    """A server that Towpath depends on is down. Workers wait it out; commands report it."""
+
+
+class RetryLaterError(TowpathError):
+    """A provider cannot serve the call now. The run is parked on a timer."""
+
+    def __init__(self, message: str, after_s: float = 0.0) -> None:
+        super().__init__(message)
+        self.after_s = after_s
+
+
+class StepError(TowpathError):
+    """The same input would fail the same way, so the record becomes a dead letter."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class BadRecordError(StepError):
+    """An ingress record that cannot become a request. `request_id` is empty where none could be read."""
+
+    def __init__(self, code: str, message: str, request_id: str = "") -> None:
+        super().__init__(code, message)
+        self.request_id = request_id

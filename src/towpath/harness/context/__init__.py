@@ -1,0 +1,1 @@
+"""What a model is shown, and the budgets that bound it."""

@@ -1,0 +1,1 @@
+"""The state behind one recorded outcome: the journal, leases, effects and timers."""

@@ -1,0 +1,1 @@
+"""Personal data: finding it, and the vault that holds it."""

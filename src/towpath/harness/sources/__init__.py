@@ -1,0 +1,1 @@
+"""Turning upstream records into requests."""

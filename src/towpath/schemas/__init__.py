@@ -1,0 +1,1 @@
+"""The wire contract: the schemas in avro/, and the types that mirror them."""

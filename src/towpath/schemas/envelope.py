@@ -1,0 +1,144 @@
+"""A run's state, as it travels between stages."""
+
+from typing import Final
+
+from towpath.schemas.wire import Wire
+
+
+class Kind:
+    """Values of `Part.kind`."""
+
+    TEXT: Final = "text"
+    EVIDENCE: Final = "evidence"  # id: the chunk; name: its document
+    TOOL_CALL: Final = "tool_call"  # id: the call; name: the tool; text: its arguments, as JSON
+    TOOL_RESULT: Final = "tool_result"  # id and name: as in the call
+    OPAQUE: Final = "opaque"  # name: a provider; text: JSON that it wants back unchanged, such as a thinking block
+
+
+class Role:
+    """Values of `Message.role`."""
+
+    USER: Final = "user"
+    AGENT: Final = "agent"
+    TOOL: Final = "tool"
+    RETRIEVAL: Final = "retrieval"
+    MEMORY: Final = "memory"  # earlier turns of the conversation: question and answer parts, alternating
+    VALIDATOR: Final = "validator"  # why the answer before it was sent back
+
+
+class Wait:
+    """Values of `Envelope.waits_for`."""
+
+    TURN: Final = "turn"
+    RETRY: Final = "retry"
+    REVIEW: Final = "review"
+
+
+class Part(Wire, frozen=True, kw_only=True):
+    kind: str = Kind.TEXT
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    label: str = ""  # what an answer cites it by
+    score: float = 0.0
+    failed: bool = False
+
+
+class Message(Wire, frozen=True, kw_only=True):
+    role: str
+    parts: tuple[Part, ...] = ()
+    tokens: tuple[str, ...] = ()  # vault tokens issued for this message: the only ones that the run may reveal
+    model: str = ""
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if part.kind == Kind.TEXT)
+
+    def of(self, kind: str) -> list[Part]:
+        return [part for part in self.parts if part.kind == kind]
+
+
+class Segment(Wire, frozen=True, kw_only=True):
+    """The blob that holds messages which left the envelope, and names the blob before it."""
+
+    earlier: str = ""
+    messages: tuple[Message, ...] = ()
+
+
+class Usage(Wire, frozen=True, kw_only=True):
+    turns: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Citation(Wire, frozen=True, kw_only=True):
+    document_id: str
+    chunk_id: str
+    quote: str
+    label: str = ""
+
+
+class Fault(Wire, frozen=True, kw_only=True):
+    code: str
+    stage: str
+    retryable: bool = False
+
+
+class Ending(Wire, frozen=True, kw_only=True):
+    status: str
+    text: str = ""
+    citations: tuple[Citation, ...] = ()
+    confidence: float | None = None
+    error: Fault | None = None
+
+
+class Task(Wire, frozen=True, kw_only=True):
+    """What is settled at admission."""
+
+    run_id: str  # A2A's task id
+    request_id: str
+    tenant: str
+    agent: str
+    source: str
+    position: str  # topic:partition:offset of the ingress record
+    content_hash: str = ""  # keyed, over the request as it arrived
+    conversation: str = ""  # A2A's context id
+    metadata: str = "{}"  # JSON
+    traceparent: str = ""
+    tracestate: str = ""
+    origin_agent: str = ""
+    ancestors: tuple[str, ...] = ()  # the delegation path, as run ids; its length is the depth
+    attempt: int = 1
+    first_run_id: str = ""  # of attempt 1; tools' idempotency keys derive from it
+    admitted_at: int = 0
+    ttl_ms: int = 0
+    authority: str = "advisory"
+    max_depth: int = 0
+    max_turns: int = 0
+    max_tokens: int = 0
+    max_cost_micros: int = 0  # 0: no limit
+
+
+class Envelope(Wire, frozen=True, kw_only=True):
+    task: Task
+    stage: str  # where it goes next
+    version: int = 0  # how many steps the journal has recorded for the run
+    deadline: int = 0
+    messages: tuple[Message, ...] = ()
+    earlier: str = ""  # SHA-256 of the Segment before `messages`
+    prompt: str = ""  # name@version
+    prompt_hash: str = ""
+    left_out: tuple[str, ...] = ()  # labels of the evidence that did not fit the model's window
+    usage: Usage = Usage()
+    repairs: int = 0
+    retries: int = 0
+    waits_for: str = ""  # set while the run is parked
+    wake_at: int = 0
+    note: str = ""  # why it is parked
+    trail: str = ""  # the stages passed so far, separated by spaces; the newest 64
+    ending: Ending | None = None
+
+    @property
+    def message_id(self) -> str:
+        """Derived from its cause: a run passes a stage at most once between two recorded steps."""
+        return f"{self.task.run_id}.{self.version}.{self.stage}"

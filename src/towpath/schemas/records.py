@@ -1,0 +1,42 @@
+"""Records kept for operators and auditors."""
+
+from datetime import datetime
+
+from towpath.schemas.envelope import Ending, Message, Task, Usage
+from towpath.schemas.wire import Wire
+
+
+class AuditRecord(Wire, frozen=True, kw_only=True):
+    run_id: str
+    sequence: int
+    previous: str  # the hash of the record before it; empty for the first
+    kind: str  # request or decision
+    at: datetime
+    task: Task | None = None
+    prompt: str = ""
+    prompt_hash: str = ""
+    messages: tuple[Message, ...] = ()
+    earlier: str = ""
+    left_out: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    repairs: int = 0
+    trail: str = ""
+    ending: Ending | None = None
+
+
+class DeadLetter(Wire, frozen=True, kw_only=True):
+    id: str
+    stage: str
+    code: str
+    cause: str
+    at: datetime
+    position: str  # topic:partition:offset of the ingress record, or of a stage record that could not be decoded
+    source: str = ""
+    tenant: str = ""
+    agent: str = ""
+    request_id: str = ""
+    run_id: str = ""
+    attempt: int = 1
+    sealed: bool = False  # the payload is an encrypted raw record, not an envelope
+    payload: bytes = b""
+    redriven: bool = False

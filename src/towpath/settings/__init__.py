@@ -1,0 +1,1 @@
+"""What towpath.yaml can say, and how YAML files are read."""

@@ -1,0 +1,81 @@
+"""towpath.yaml."""
+
+from typing import Literal
+
+from pydantic import Field, SecretStr
+
+from towpath.settings.fields import Name, Seconds, Section, TopicName
+from towpath.settings.servers import KafkaSettings, RegistrySettings
+from towpath.settings.sources import Source
+
+StageName = Literal["sanitize", "retrieve", "assemble", "infer", "tool", "validate", "audit"]
+
+
+class ModelSettings(Section):
+    provider: Literal["openai", "anthropic", "extractive"]
+    model: str = ""
+    base_url: str | None = None
+    api_key: SecretStr | None = None
+    window: int = Field(default=32_000, ge=512)
+    """Tokens of input and output together."""
+    max_output_tokens: int = Field(default=2048, ge=1)
+    timeout: Seconds = 120
+
+
+class StageSettings(Section):
+    partitions: int = Field(default=4, ge=1)
+    concurrency: int = Field(default=4096, ge=1)
+    """Steps that one worker runs at once."""
+
+
+class Pii(Section):
+    names: Literal[False] = False
+    """People's names are not found, so `true` is refused."""
+    regions: tuple[str, ...] = ("US", "GB")
+    """Countries whose phone numbers are recognised when written without a country code."""
+
+
+class Delivery(Section):
+    id_window: Seconds = 7 * 86400
+    """How long a request id stays taken."""
+    max_active_runs: int = Field(default=10_000, ge=1)
+    """The ingress pauses at this many runs, over all workers."""
+    review_wait: Seconds = Field(default=7 * 86400, le=14 * 86400)
+    """How long a run waits for a person before it expires."""
+    drain: Seconds = 25
+    """How long a worker that is told to stop may finish its steps."""
+
+
+class Settings(Section):
+    prefix: TopicName = "towpath"
+    """Begins the name of each topic, consumer group and Redis key, so that projects can share servers."""
+    models: dict[Name, ModelSettings] = {}
+    tiers: dict[Name, tuple[Name, ...]] = {}
+    """Each tier's models, in order of fallback."""
+    tools: tuple[str, ...] | None = None
+    """Python files in the project. The default is tools.py, if it exists."""
+    sources: dict[Name, Source] = {}
+    """Besides `default`, which reads PREFIX.requests unless it is given here."""
+    stages: dict[StageName, StageSettings] = {}
+    pii: Pii = Pii()
+    delivery: Delivery = Delivery()
+
+    kafka: KafkaSettings | None = None
+    """Leave out `kafka` and `redis` to have local servers started."""
+    redis: SecretStr | None = None
+    """A redis:// or rediss:// URL."""
+    schema_registry: RegistrySettings | None = None
+    blobs: str | None = None
+    """Where large parts go: a folder that all workers share, s3://BUCKET/PATH or gs://BUCKET/PATH."""
+    secret: SecretStr | None = Field(default=None, min_length=32)
+    """Encrypts the vault and dead letters. A local project makes its own."""
+
+    @property
+    def all_sources(self) -> dict[str, Source]:
+        default = Source(topic=f"{self.prefix}.requests")
+        if any(source.topic == default.topic for source in self.sources.values()):
+            return self.sources
+        return {"default": default, **self.sources}
+
+    def stage(self, name: str) -> StageSettings:
+        return next((value for key, value in self.stages.items() if key == name), StageSettings())

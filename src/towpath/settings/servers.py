@@ -1,0 +1,43 @@
+"""Where the servers are, and how to prove who we are."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, SecretStr
+
+from towpath.settings.fields import Section
+
+
+class Tls(Section):
+    ca: Path | None = None
+    """The authority's certificate, when it is not one that the system trusts."""
+    certificate: Path | None = None
+    key: Path | None = None
+    key_password: SecretStr | None = None
+
+
+class Sasl(Section):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+    username: str | None = None
+    """For OAUTHBEARER, the client id."""
+    password: SecretStr | None = None
+    """For OAUTHBEARER, the client secret."""
+    token_url: str | None = None
+    scope: str | None = None
+
+
+class KafkaSettings(Section):
+    bootstrap: str
+    tls: Tls | bool | None = None
+    """On by default when `sasl` is set, so that no password travels in the clear."""
+    sasl: Sasl | None = None
+    replication: int | None = Field(default=None, ge=1)
+    """For new topics. The default is 3, or the number of brokers if there are fewer."""
+    options: dict[str, str | int | bool] = {}
+    """librdkafka settings, given to every client."""
+
+
+class RegistrySettings(Section):
+    url: str
+    username: str | None = None
+    password: SecretStr | None = None

@@ -1,0 +1,1 @@
+"""The stages, the step function that wraps them, and its two runners."""
