@@ -13,7 +13,7 @@ SHORT_LINE_CHARS = 50  # hard-wrapped prose has longer lines, so a shorter one w
 _LOOK_CHARS = 24  # how far from a full stop its neighbouring words are read
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|$)")
-_MARKER = re.compile(r"\s*+(?:[-*+\u2022]|\d{1,3}[.)]|#{1,6})[ \t]+")
+_MARKER = re.compile(r"\s*+(?:[-*+\u2022]|\d{1,3}[.)]|#{1,6}(?: [\d.]++)?)[ \t]+")
 _ALONE = re.compile(r"#{1,6}\s|\||```|~~~|[-=*_]{3,}+$")
 _STOP = re.compile(
     r"(?<![.!?\u2026])[.!?\u2026]++[\"'\u201d\u2019)\]*_]*+(?P<marks>(?: ?\[[^\[\]\n]{1,40}\](?!\())++\.?)?(?=\s)"
