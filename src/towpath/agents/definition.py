@@ -4,16 +4,19 @@ from typing import Literal
 
 from pydantic import Field
 
-from towpath.settings.fields import Name, Seconds, Section
+from towpath.settings.fields import Name, PromptRef, Seconds, Section
 
 Authority = Literal["advisory", "supervised", "autonomous"]
 
 
 class Limits(Section):
     turns: int = Field(default=8, ge=1)
+    """Model calls in one run."""
     tokens: int = Field(default=40_000, ge=1)
+    """Input and output, over all of a run's turns."""
     depth: int = Field(default=2, ge=0)
     ttl: Seconds = Field(default=600, le=7 * 86400)
+    """How long a run may take, from its admission."""
 
 
 class AnswerRules(Section):
@@ -25,12 +28,15 @@ class AnswerRules(Section):
 class Agent(Section):
     name: Name
     description: str = ""
-    prompt: str | None = None
+    prompt: PromptRef | None = None
     """NAME@VERSION, under prompts/. The default is a built-in prompt."""
     model: Name = "standard"
     """A tier. With no models configured, the extractive provider answers."""
     authority: Authority = "advisory"
+    """Which effects its tools may have without a person."""
     knowledge: tuple[Name, ...] = ()
-    tools: tuple[str, ...] = ()
+    """The knowledge bases to search, as named in `towpath ingest --into`."""
+    tools: tuple[Name, ...] = ()
+    """Functions marked with @tool."""
     limits: Limits = Limits()
     answer: AnswerRules = AnswerRules()

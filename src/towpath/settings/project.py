@@ -1,10 +1,11 @@
 """towpath.yaml."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field, SecretStr
 
-from towpath.settings.fields import Name, Seconds, Section, TopicName
+from towpath.settings.fields import Name, Seconds, Section, TopicName, Url
 from towpath.settings.servers import KafkaSettings, RegistrySettings
 from towpath.settings.sources import Source
 
@@ -14,12 +15,24 @@ StageName = Literal["sanitize", "retrieve", "assemble", "infer", "tool", "valida
 class ModelSettings(Section):
     provider: Literal["openai", "anthropic", "extractive"]
     model: str = ""
-    base_url: str | None = None
+    base_url: Url | None = None
+    """For a server other than the provider's own."""
     api_key: SecretStr | None = None
+    """Without `base_url`, the default is OPENAI_API_KEY or ANTHROPIC_API_KEY in the environment."""
     window: int = Field(default=32_000, ge=512)
     """Tokens of input and output together."""
     max_output_tokens: int = Field(default=2048, ge=1)
     timeout: Seconds = 120
+
+    @property
+    def key_variable(self) -> str:
+        return f"{self.provider.upper()}_API_KEY"
+
+    def key(self, environ: Mapping[str, str]) -> str:
+        """Empty when there is none. The environment's key is the provider's, so a `base_url` never gets it."""
+        if self.api_key:
+            return self.api_key.get_secret_value().strip()
+        return "" if self.base_url else environ.get(self.key_variable, "").strip()
 
 
 class StageSettings(Section):

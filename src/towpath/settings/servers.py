@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, field_validator
 
-from towpath.settings.fields import Section
+from towpath.settings.fields import Section, Url
 
 
 class Tls(Section):
@@ -22,12 +22,13 @@ class Sasl(Section):
     """For OAUTHBEARER, the client id."""
     password: SecretStr | None = None
     """For OAUTHBEARER, the client secret."""
-    token_url: str | None = None
+    token_url: Url | None = None
     scope: str | None = None
 
 
 class KafkaSettings(Section):
-    bootstrap: str
+    bootstrap: str = Field(min_length=1)
+    """HOST:PORT, or several with commas between them."""
     tls: Tls | bool | None = None
     """On by default when `sasl` is set, so that no password travels in the clear."""
     sasl: Sasl | None = None
@@ -36,8 +37,13 @@ class KafkaSettings(Section):
     options: dict[str, str | int | bool] = {}
     """librdkafka settings, given to every client."""
 
+    @field_validator("bootstrap", mode="before")
+    @classmethod
+    def _join_a_list(cls, given: object) -> object:
+        return ",".join(given) if isinstance(given, list) and all(isinstance(item, str) for item in given) else given
+
 
 class RegistrySettings(Section):
-    url: str
+    url: Url
     username: str | None = None
     password: SecretStr | None = None

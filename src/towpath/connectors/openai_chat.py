@@ -1,0 +1,156 @@
+"""Chat Completions, as served by OpenAI, vLLM, Ollama and llama.cpp."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import aiohttp
+import httpx2
+import msgspec
+import openai
+
+from towpath.connectors import provider_http
+from towpath.connectors.chat import ChatReply, ChatRequest
+from towpath.schemas.envelope import Kind, Message, Part, Role
+from towpath.settings.project import ModelSettings
+
+# OpenAI's reasoning models refuse `max_tokens`, and other servers may silently ignore its successor.
+_OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com")
+_STOPS: dict[str | None, Literal["length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
+
+
+class _Function(msgspec.Struct):
+    name: str
+    arguments: str | dict[str, Any] | None = None
+
+
+class _Call(msgspec.Struct):
+    function: _Function
+    id: str | None = None
+
+
+class _Piece(msgspec.Struct):
+    type: str = "text"
+    text: str = ""
+
+
+class _Message(msgspec.Struct):
+    content: str | list[_Piece] | None = None
+    refusal: str | None = None
+    tool_calls: list[_Call] | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class _Completion(msgspec.Struct):
+    choices: list[_Choice]
+    usage: _Usage | None = None
+
+
+_COMPLETION = msgspec.json.Decoder(_Completion)
+
+
+class OpenAIChat:
+    def __init__(self, settings: ModelSettings, environ: Mapping[str, str] = os.environ) -> None:
+        self._model, self._timeout_s = settings.model, settings.timeout
+        self._client = openai.AsyncOpenAI(
+            api_key=provider_http.api_key(settings, environ),
+            base_url=settings.base_url,
+            max_retries=0,
+            timeout=provider_http.connect_timeout(),
+            http_client=openai.DefaultAioHttpClient(**provider_http.client_options()),
+        )
+        self._url = str(self._client.base_url.join("chat/completions"))
+        hosted = self._client.base_url.host.endswith(_OPENAI_HOSTS)
+        self._limit_key = "max_completion_tokens" if hosted else "max_tokens"
+
+    async def complete(self, request: ChatRequest) -> ChatReply:
+        body = provider_http.encode(self._body(request))
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                # `create` would walk the body and build a pydantic tree of the reply, for half as much CPU again.
+                response = await self._client.post(self._url, cast_to=httpx2.Response, content=body)
+        except openai.APIStatusError as error:
+            refused = error.response
+            raise provider_http.refusal(self._model, refused.status_code, refused.headers, refused.content) from None
+        except (openai.APIConnectionError, aiohttp.ClientError, TimeoutError) as error:
+            raise provider_http.unreachable(self._model, error) from None
+        return self._reply(request, response.content, len(body))
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    def _body(self, request: ChatRequest) -> dict[str, Any]:
+        messages: list[dict[str, Any]] = [{"role": "system", "content": request.system}] if request.system else []
+        for message in request.messages:
+            for entry in _entries(message):
+                if entry["role"] == "user" and messages and messages[-1]["role"] == "user":
+                    # Many open models' chat templates refuse two user turns in a row.
+                    messages[-1]["content"] += "\n\n" + entry["content"]
+                else:
+                    messages.append(entry)
+        body = {"model": self._model, "messages": messages, self._limit_key: request.max_output_tokens}
+        if request.tools:
+            body["tools"] = [
+                {
+                    "type": "function",
+                    "function": {"name": spec.name, "description": spec.description, "parameters": spec.parameters},
+                }
+                for spec in request.tools
+            ]
+        return body
+
+    def _reply(self, request: ChatRequest, raw: bytes, sent_bytes: int) -> ChatReply:
+        completion = provider_http.decode(raw, _COMPLETION, self._model)
+        if not completion.choices:
+            raise provider_http.bad_reply(self._model)
+        choice = completion.choices[0]
+        message = choice.message
+        text = message.refusal or message.content
+        if isinstance(text, list):
+            text = "".join(piece.text for piece in text if piece.type == "text")
+        parts = [Part(text=text)] if text else []
+        if message.tool_calls:
+            ids = provider_http.CallIds(request.messages)
+            parts += (
+                Part(kind=Kind.TOOL_CALL, id=ids.claim(call.id), name=call.function.name, text=_json(call.function))
+                for call in message.tool_calls
+            )
+        usage = completion.usage or _Usage()
+        tokens = provider_http.tokens_used(usage.prompt_tokens, usage.completion_tokens, sent_bytes, parts)
+        stop = "refusal" if message.refusal else _STOPS.get(choice.finish_reason, "done")
+        return ChatReply(tuple(parts), stop, *tokens)
+
+
+def _json(function: _Function) -> str:
+    given = function.arguments
+    return msgspec.json.encode(given).decode() if isinstance(given, dict) else (given or "").strip() or "{}"
+
+
+def _entries(message: Message) -> Iterator[dict[str, Any]]:
+    text = message.text
+    if message.role != Role.AGENT:
+        for result in message.of(Kind.TOOL_RESULT):
+            content = f"Error: {result.text}" if result.failed else result.text
+            yield {"role": "tool", "tool_call_id": result.id, "content": content}
+        if text or message.role == Role.USER:
+            yield {"role": "user", "content": text}
+    elif calls := message.of(Kind.TOOL_CALL):
+        yield {"role": "assistant", "content": text, "tool_calls": [_call(call) for call in calls]}
+    elif text:
+        yield {"role": "assistant", "content": text}
+
+
+def _call(call: Part) -> dict[str, Any]:
+    # vLLM, Ollama and llama.cpp parse the arguments of past calls, and refuse a history with broken ones.
+    arguments = call.text if provider_http.arguments_of(call) else "{}"
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}

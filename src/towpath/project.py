@@ -1,0 +1,197 @@
+"""A project's folder, loaded and checked as a whole."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+
+from towpath.agents.authority import VERDICTS
+from towpath.agents.definition import Agent
+from towpath.errors import ProjectError
+from towpath.harness.tools.definition import Tool
+from towpath.harness.tools.discovery import origin, tools_in
+from towpath.prompts.approvals import DEFAULT_PROMPT, approved_prompt, default_prompt, prompt_files, unknown_prompt
+from towpath.prompts.blocks import Prompt
+from towpath.settings import consistency
+from towpath.settings.files import YAML_SUFFIXES, YamlFile
+from towpath.settings.problems import Problems, located, suggestion
+from towpath.settings.project import ModelSettings, Settings
+from towpath.settings.servers import Tls
+
+STATE_FOLDER = ".towpath"
+
+_EXTRACTIVE = ("extractive", ModelSettings(provider="extractive"))
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: Settings
+    agents: dict[str, Agent]
+    prompts: dict[str, Prompt]  # by agent
+    tools: dict[str, Tool]
+    # What is allowed but probably not meant, each with its file and line.
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def state(self) -> Path:
+        return self.root / STATE_FOLDER
+
+    def models_for(self, agent: Agent) -> list[tuple[str, ModelSettings]]:
+        """The agent's tier, in order of fallback."""
+        models = self.settings.models
+        return [(name, models[name]) for name in self.settings.tiers[agent.model]] if models else [_EXTRACTIVE]
+
+
+def settings_file(root: Path) -> Path:
+    files = [file for suffix in YAML_SUFFIXES if (file := root / f"towpath{suffix}").exists()]
+    if not files:
+        raise ProjectError(f"{root} has no towpath.yaml; go to a project's folder, or make one: `towpath init DIR`")
+    if len(files) > 1:
+        raise ProjectError(located(root, files[1], 1, f"{files[0].name} is here too; keep one"))
+    return files[0]
+
+
+def load_settings(root: Path, environ: Mapping[str, str] = os.environ) -> Settings:
+    root = root.resolve()
+    problems = Problems()
+    settings = _settings(YamlFile(root, settings_file(root), environ), problems, offline=False)
+    problems.raise_any()
+    return settings
+
+
+def load_project(root: Path, environ: Mapping[str, str] = os.environ, *, offline: bool = False) -> Project:
+    """`offline` is for a caller that reaches no server or provider, and so needs none of their settings."""
+    root = root.resolve()
+    main_file = settings_file(root)
+    problems = Problems()
+    # A part that fails to load stays None, and names are not checked against it: one mistake gives one line.
+    settings = tools = None
+    with problems.gathered():
+        main = YamlFile(root, main_file, environ, offline=offline)
+        settings = _settings(main, problems, offline=offline)
+        for keys, text in () if offline else consistency.key_problems(settings, environ):
+            problems.add(main.at(keys, text))
+        tools = _tools(main, settings)
+
+    agents, complete = _agents(root, problems)
+    prompts: dict[str, Prompt] = {}
+    for agent, file in agents.values():
+        with problems.gathered():
+            prompts[agent.name] = _prompt(agent, file)
+        for problem in _unknown_names(agent, file, settings, tools):
+            problems.add(problem)
+    for name, source in settings.sources.items() if settings and complete else ():
+        if source.agent and source.agent not in agents:
+            remedy = suggestion(source.agent, agents, "add it under agents/")
+            problems.add(main.at(("sources", name, "agent"), f"unknown agent `{source.agent}`; {remedy}"))
+
+    problems.raise_any()
+    assert settings is not None and tools is not None
+    project = Project(root, settings, {name: agent for name, (agent, _) in agents.items()}, prompts, tools)
+    project.notes.extend(note for agent, file in agents.values() for note in _notes(project, agent, file))
+    return project
+
+
+def _settings(file: YamlFile, problems: Problems, *, offline: bool) -> Settings:
+    settings = file.as_section(Settings)
+    servers = () if offline else consistency.server_problems(settings, file.root)
+    for keys, text in chain(consistency.model_problems(settings), consistency.topic_problems(settings), servers):
+        problems.add(file.at(keys, text))
+    if settings.kafka and isinstance(tls := settings.kafka.tls, Tls):
+        # librdkafka would look for these in the working folder, which need not be the project's.
+        paths = {key: file.root / value for key, value in tls if isinstance(value, Path)}
+        kafka = settings.kafka.model_copy(update={"tls": tls.model_copy(update=paths)})
+        return settings.model_copy(update={"kafka": kafka})
+    return settings
+
+
+def _tools(main: YamlFile, settings: Settings) -> dict[str, Tool]:
+    root, problems = main.root, Problems()
+    names = settings.tools
+    if names is None:
+        names = ("tools.py",) if (root / "tools.py").exists() else ()
+    tools: dict[str, Tool] = {}
+    for index, name in enumerate(names):
+        if not name.endswith(".py") or not (root / name).is_file():
+            remedy = suggestion(name, (file.name for file in root.glob("*.py")), "create it, or remove it here")
+            problems.add(main.at(("tools", index), f"there is no Python file `{name}`; {remedy}"))
+            continue
+        with problems.gathered():
+            for tool in tools_in(root, (root / name).resolve()):
+                first = origin(tools.setdefault(tool.name, tool))
+                if first != origin(tool):
+                    problem = f"tool `{tool.name}` is also in {first[0].name}; rename one"
+                    problems.add(located(root, *origin(tool), problem))
+    problems.raise_any()
+    return tools
+
+
+def _agents(root: Path, problems: Problems) -> tuple[dict[str, tuple[Agent, YamlFile]], bool]:
+    """The agents by name, and whether every file gave one."""
+    paths = [
+        path
+        for path in sorted(root.glob("agents/*"))
+        if path.suffix.lower() in YAML_SUFFIXES and not path.name.startswith(".")  # editors and macOS leave those
+    ]
+    if not paths:
+        problems.add("agents/ has no agent; add a file such as agents/support.yaml that says `name: support`")
+    agents: dict[str, tuple[Agent, YamlFile]] = {}
+    for path in paths:
+        with problems.gathered():
+            file = YamlFile(root, path)
+            agent = file.as_section(Agent)
+            _, first = agents.setdefault(agent.name, (agent, file))
+            if first is not file:
+                problems.add(file.at(("name",), f"agents/{first.file.name} is also named `{agent.name}`; rename one"))
+    return agents, len(agents) == len(paths)
+
+
+def _prompt(agent: Agent, file: YamlFile) -> Prompt:
+    ref = agent.prompt or DEFAULT_PROMPT
+    if path := prompt_files(file.root).get(ref):
+        return approved_prompt(file.root, ref, path)
+    if ref == DEFAULT_PROMPT:
+        return default_prompt()
+    raise ProjectError(file.at(("prompt",), unknown_prompt(file.root, ref)))
+
+
+def _unknown_names(
+    agent: Agent, file: YamlFile, settings: Settings | None, tools: Mapping[str, Tool] | None
+) -> Iterator[str]:
+    if settings and settings.models and agent.model not in settings.tiers:
+        model = agent.model if agent.model in settings.models else next(iter(settings.models))
+        remedy = suggestion(agent.model, settings.tiers, f"add `tiers: {{{agent.model}: [{model}]}}` to towpath.yaml")
+        yield file.at(("model",), f"unknown tier `{agent.model}`; {remedy}")
+    for index, name in enumerate(agent.tools):
+        if tools is not None and name not in tools:
+            remedy = suggestion(name, tools, "mark a function of that name with @tool in tools.py")
+            yield file.at(("tools", index), f"unknown tool `{name}`; {remedy}")
+    for key, names in (("tools", agent.tools), ("knowledge", agent.knowledge)):
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                yield file.at((key, index), f"`{name}` is listed twice; keep one")
+
+
+def _notes(project: Project, agent: Agent, file: YamlFile) -> Iterator[str]:
+    quotes_only = all(model.provider == "extractive" for _, model in project.models_for(agent))
+    if agent.answer.citations == "required" and not agent.knowledge and not agent.tools:
+        remedy = "add `knowledge` or `tools`, or set `answer: {citations: none}`"
+        yield file.at(("answer", "citations"), f"`{agent.name}` must cite evidence but has no source of any; {remedy}")
+    elif quotes_only and (agent.tools or not agent.knowledge):
+        problem = f"`{agent.name}` has only the extractive provider, which quotes knowledge and calls no tools"
+        yield file.at(("model",), f"{problem}; add a model to towpath.yaml")
+    if agent.tools and agent.limits.turns == 1:
+        yield file.at(("limits", "turns"), "one turn leaves none to answer in after a tool call; allow at least 2")
+    for index, name in enumerate(agent.tools):
+        tool = project.tools[name]
+        verdict = VERDICTS[agent.authority][tool.effect]
+        if verdict != "run":
+            fate = "are denied" if verdict == "deny" else "need a review, and are refused"
+            able = next((level for level, verdicts in VERDICTS.items() if verdicts[tool.effect] == "run"), None)
+            remedy = f"set `authority: {able}`" if able else "declare a milder effect if that is true"
+            problem = f"`{name}` has the effect {tool.effect}, so its calls by this {agent.authority} agent {fate}"
+            yield file.at(("tools", index), f"{problem}; {remedy}, or remove the tool")
+        if not tool.spec.description:
+            yield located(project.root, *origin(tool), f"the model is not told what `{name}` does; add a docstring")
