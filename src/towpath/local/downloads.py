@@ -20,6 +20,7 @@ from towpath.local.cache import cached, stderr
 REDIS_VERSION = "8.8.0"
 PARALLEL_DOWNLOADS = 6
 SILENCE_LIMIT_S = 30
+DOWNLOAD_LIMIT_S = 900  # for a whole file: rattler has no limit on silence alone
 
 _REMEDY = "Check the network and HTTPS_PROXY, or name your own `kafka` and `redis` in towpath.yaml."
 
@@ -85,7 +86,7 @@ async def _install_redis(prefix: Path, scratch: Path) -> None:
     from rattler.networking.middleware import RetryMiddleware
 
     # Not the default client, which also looks for credentials in the keyring and at cloud providers.
-    client = Client([RetryMiddleware(max_retries=1)], timeout=SILENCE_LIMIT_S)
+    client = Client([RetryMiddleware(max_retries=1)], timeout=DOWNLOAD_LIMIT_S)
     try:
         records = await solve(
             ["conda-forge"],

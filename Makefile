@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+# uv for its speed. It does not read pip's configuration, so pip takes over behind a private index.
+install = $(BIN)/python -m uv pip install --quiet --python $(BIN)/python -c constraints.txt -e $(1) \
+	|| $(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e $(1)
+
+.PHONY: demo test lint constraints
+.NOTPARALLEL:
+
+demo: .venv/.installed
+	@$(BIN)/towpath demo
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -m "not heavy"
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins what pyproject.toml has gained and keeps the other pins.
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --python-version 3.11 --extra dev \
+		--no-header --no-annotate -o constraints.txt pyproject.toml
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Towpath needs Python 3.11 or newer: run make PYTHON=/path/to/python")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing Towpath into .venv"
+	@$(call install,.)
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing Towpath and its development tools into .venv"
+	@$(call install,'.[dev]')
+	@touch $@ .venv/.installed
