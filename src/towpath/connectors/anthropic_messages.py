@@ -17,7 +17,7 @@ from towpath.settings.project import ModelSettings
 
 PROVIDER = "anthropic"
 
-_STOPS: dict[str | None, Literal["length", "refusal"]] = {
+_STOPS: dict[str | None, Literal["done", "length", "refusal"]] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "refusal": "refusal",

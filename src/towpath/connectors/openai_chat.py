@@ -17,7 +17,7 @@ from towpath.settings.project import ModelSettings
 
 # OpenAI's reasoning models refuse `max_tokens`, and other servers may silently ignore its successor.
 _OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com")
-_STOPS: dict[str | None, Literal["length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
+_STOPS: dict[str | None, Literal["done", "length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
 
 
 class _Function(msgspec.Struct):
@@ -127,8 +127,8 @@ class OpenAIChat:
             )
         usage = completion.usage or _Usage()
         tokens = provider_http.tokens_used(usage.prompt_tokens, usage.completion_tokens, sent_bytes, parts)
-        stop = "refusal" if message.refusal else _STOPS.get(choice.finish_reason, "done")
-        return ChatReply(tuple(parts), stop, *tokens)
+        stop = _STOPS.get(choice.finish_reason, "done")
+        return ChatReply(tuple(parts), "refusal" if message.refusal else stop, *tokens)
 
 
 def _json(function: _Function) -> str:

@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from towpath.errors import ProjectError
 from towpath.prompts.blocks import Prompt, read_prompt
 from towpath.settings.fields import PROMPT_REF, PromptRef, Section
@@ -18,7 +20,7 @@ _HEADER = "# Written by `towpath prompts approve`. Commit it: a prompt runs only
 
 class Approvals(Section):
     version: Literal["1"]
-    prompts: dict[PromptRef, str] = {}
+    prompts: dict[PromptRef, str] = Field(default_factory=dict)
 
 
 def default_prompt() -> Prompt:

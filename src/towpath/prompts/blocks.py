@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -60,7 +61,7 @@ def _block_headings(text: str) -> list[_Heading]:
     """The first heading that names a block, and those after it at its level. The parser skips code samples."""
     tokens = MarkdownIt().disable("html_block").parse(text)  # or `</example>` would swallow a heading under it
     found: list[_Heading] = []
-    for opening, inline in zip(tokens, tokens[1:], strict=False):
+    for opening, inline in pairwise(tokens):
         if opening.type == "heading_open" and opening.level == 0 and opening.map:
             heading = _Heading(opening.tag, inline.content.strip("*_: \u00a0").capitalize(), *opening.map)
             underlined = opening.markup in "-="  # more often a paragraph with a rule under it

@@ -62,14 +62,14 @@ class Delivery(Section):
 class Settings(Section):
     prefix: TopicName = "towpath"
     """Begins the name of each topic, consumer group and Redis key, so that projects can share servers."""
-    models: dict[Name, ModelSettings] = {}
-    tiers: dict[Name, tuple[Name, ...]] = {}
+    models: dict[Name, ModelSettings] = Field(default_factory=dict)
+    tiers: dict[Name, tuple[Name, ...]] = Field(default_factory=dict)
     """Each tier's models, in order of fallback."""
     tools: tuple[str, ...] | None = None
     """Python files in the project. The default is tools.py, if it exists."""
-    sources: dict[Name, Source] = {}
+    sources: dict[Name, Source] = Field(default_factory=dict)
     """Besides `default`, which reads PREFIX.requests unless it is given here."""
-    stages: dict[StageName, StageSettings] = {}
+    stages: dict[StageName, StageSettings] = Field(default_factory=dict)
     pii: Pii = Pii()
     delivery: Delivery = Delivery()
 

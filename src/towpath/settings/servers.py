@@ -34,7 +34,7 @@ class KafkaSettings(Section):
     sasl: Sasl | None = None
     replication: int | None = Field(default=None, ge=1)
     """For new topics. The default is 3, or the number of brokers if there are fewer."""
-    options: dict[str, str | int | bool] = {}
+    options: dict[str, str | int | bool] = Field(default_factory=dict)
     """librdkafka settings, given to every client."""
 
     @field_validator("bootstrap", mode="before")

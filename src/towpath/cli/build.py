@@ -1,0 +1,67 @@
+"""Commands that make and check a project."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--template", default="support", show_default=True, help="The starter project to copy.")
+def init(folder: Path, template: str) -> None:
+    """Write a new project that works with no key."""
+    from towpath.templates import create_project
+
+    create_project(folder, template)
+    click.echo(f"Wrote a project in {folder}. Next:\n")
+    if folder.resolve() != Path.cwd():
+        click.echo(f"  cd {shlex.quote(str(folder))}")
+    click.echo("  towpath ingest knowledge --into policies")
+    click.echo('  towpath ask support "How long does a refund take?"')
+
+
+@click.command()
+@click.option("--offline", is_flag=True, help="Leave out keys, servers and unset ${NAME}s, as in a CI job.")
+@click.option("--write-schemas", is_flag=True, help="Also rewrite schemas/, which editors use for completion.")
+def check(offline: bool, write_schemas: bool) -> None:
+    """Check the project's files, without starting anything."""
+    from towpath.project import load_project, settings_file
+    from towpath.templates import write_editor_schemas
+
+    if write_schemas:
+        write_editor_schemas(settings_file(Path.cwd()).parent)
+    project = load_project(Path.cwd(), offline=offline)
+    for name, agent in project.agents.items():
+        facts = {
+            "prompt": [project.prompts[name].ref],
+            "models": [model for model, _ in project.models_for(agent)],
+            "knowledge": agent.knowledge,
+            "tools": agent.tools,
+        }
+        listed = "; ".join(f"{label} {', '.join(names)}" for label, names in facts.items() if names)
+        click.echo(f"agent {name}: {agent.authority}; {listed}")
+    for name, source in project.settings.all_sources.items():
+        click.echo(f"source {name}: {source.topic} ({source.format}) to {source.agent or 'the agent a request names'}")
+    for note in project.notes:
+        click.echo(f"note: {note}")
+    click.echo("The project is valid.")
+
+
+@click.group()
+def prompts() -> None:
+    """Approve versions of prompts."""
+
+
+@prompts.command()
+@click.argument("ref", metavar="NAME@VERSION")
+def approve(ref: str) -> None:
+    """Let prompts/NAME/VERSION.md run, as it reads now."""
+    from towpath.project import settings_file
+    from towpath.prompts import approvals
+
+    prompt = approvals.approve(settings_file(Path.cwd()).parent, ref)
+    click.echo(f"Approved {ref} with hash {prompt.hash[:12]}. Commit {approvals.APPROVALS_FILE}.")
+
+
+commands: list[click.Command] = [init, check, prompts]
