@@ -16,7 +16,7 @@ WRAPPED = "A parcel that was sent on a working day before noon reaches\nScotland
         ["Dr. Jones of Acme Inc. wrote on Jan. 5, e.g. See Fig. 2.", "Then nothing."],
         ["J. R. Smith left the U.S. Navy for the U.K.", "The ship stayed."],
         ["Bring pens, paper, etc.", "Nothing else is needed."],
-        ["Refunds take five days. [E2]", "Shipping is free [E1].", "So is packing.[E1][E3]", "Done."],
+        ["Refunds take five days. [E2]", "Shipping is free [E1].", "So is packing.[E1][E3]", "Done. [E4]"],
         ['She asked "why?" and left.', '"Stop."', "He did."],
         ["see example.com/a.b for v1.2.3.", "then call us"],
         ["Read this.", "[The policy](https://example.com) applies."],

@@ -101,7 +101,7 @@ class ChunkIndex:
         lexical = qdrant.Query.Nearest(_BM25.embed_query(text), using="bm25")
         request = qdrant.QueryRequest(
             limit=top,
-            query=qdrant.Fusion.Rrf(RRF_K),
+            query=qdrant.Fusion.Rrf(RRF_K),  # type: ignore[arg-type]  # the stubs omit its parent class
             prefetches=[
                 qdrant.Prefetch(limit, lexical, filter=scope, params=rarity),
                 qdrant.Prefetch(limit, qdrant.Query.Nearest(vector, using="dense"), filter=scope),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from markdown_it import MarkdownIt
 
+from towpath.harness.guards.finder import TOKEN
 from towpath.harness.knowledge.files import SourceDocument
 from towpath.harness.knowledge.sentences import Span, sentence_spans
 
@@ -16,15 +17,14 @@ MAX_CHUNK_CHARS = 2400  # tokens alone are no bound: white space costs none, and
 OVERLAP_TOKENS = 48  # also the size of a heading line, and of the pieces of an overlong sentence
 OVERLAP_CHARS = 400
 
-VAULT_TOKEN = re.compile(r"<([A-Z][A-Z_]{0,30})_[0-9a-f]{16}>")
-_VAULT_TOKEN_CHARS = 50
+MAX_VAULT_TOKEN_CHARS = 64
 
 _MARKDOWN = MarkdownIt("commonmark").disable("inline")
 
 
 def for_embedding(text: str) -> str:
     """The text with each vault token reduced to its kind: random digits are noise to a model. BM25 keeps them."""
-    return VAULT_TOKEN.sub(lambda token: token[1].lower(), text)
+    return TOKEN.sub(lambda token: token[0][1:].rpartition("_")[0].lower(), text)
 
 
 @dataclass(frozen=True)
@@ -77,14 +77,14 @@ class Chunker:
 
     def _pieces(self, text: str, start: int, end: int) -> Iterator[Span]:
         """Halve a span until each piece is small: between words where there are any, and never inside a token."""
-        if self._is_small(text[start:end]) or VAULT_TOKEN.fullmatch(text, start, end):
+        if self._is_small(text[start:end]) or TOKEN.fullmatch(text, start, end):
             yield start, end
             return
         middle = (start + end) // 2
         space = text.find(" ", middle, middle + (end - middle) // 2)
         cut = space if space > 0 else middle
-        for token in VAULT_TOKEN.finditer(
-            text, max(start, cut - _VAULT_TOKEN_CHARS), min(end, cut + _VAULT_TOKEN_CHARS)
+        for token in TOKEN.finditer(
+            text, max(start, cut - MAX_VAULT_TOKEN_CHARS), min(end, cut + MAX_VAULT_TOKEN_CHARS)
         ):
             if token.start() < cut < token.end():
                 cut = token.start() if token.start() > start else token.end()

@@ -20,6 +20,7 @@ TEXT = (".txt", ".text")
 JSON_LINES = (".jsonl", ".ndjson")
 
 _NOT_UTF8 = "it is not UTF-8 text; save it as UTF-8"
+_HAS_NUL = "it has NUL bytes, as UTF-16 and binary files do; save it as plain UTF-8"
 _TOO_LARGE = f"it is over {MAX_DOCUMENT_BYTES // 1_000_000} MB; split it"
 _FRONT_MATTER = re.compile(r"\s*+(---|\+\+\+)[ \t]*\n(.{0,20000}?)^\1[ \t]*$", re.DOTALL | re.MULTILINE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -127,7 +128,7 @@ def _file_document(path: Path, root: Path) -> SourceDocument | Unreadable:
     except UnicodeDecodeError as error:
         return Unreadable(path, _NOT_UTF8, error.object.count(b"\n", 0, error.start) + 1)
     if "\0" in text:
-        return Unreadable(path, _NOT_UTF8)
+        return Unreadable(path, _HAS_NUL)
     markdown = path.suffix.lower() in MARKDOWN
     title, text = _without_front_matter(text) if markdown else ("", text)
     text = text.strip()
@@ -138,7 +139,8 @@ def _file_document(path: Path, root: Path) -> SourceDocument | Unreadable:
 
 def _without_front_matter(text: str) -> tuple[str, str]:
     """The title and the body. A block that does not parse as settings may be prose between rules, and so stays."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     if not (block := _FRONT_MATTER.match(text)):
         return "", text
@@ -162,22 +164,35 @@ def _row_documents(path: Path) -> Iterator[tuple[int, SourceDocument | Unreadabl
 
 
 def _numbered_rows(path: Path, required: Sequence[str]) -> Iterator[tuple[int, Row | Unreadable]]:
+    empty = True
     try:
         # Bad bytes pass as surrogates, so that they spoil their own row only.
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_DOCUMENT_BYTES + 1), ""), 1):
-                if number == 1 and "\0" in line:
-                    yield 0, Unreadable(path, _NOT_UTF8)
+                if not line.strip():
+                    continue
+                if empty and (cause := _wrong_kind(line)):
+                    yield 0, Unreadable(path, cause)
                     return
+                empty = False
                 if len(line) > MAX_DOCUMENT_BYTES:
                     while line and not line.endswith("\n"):
                         line = file.readline(MAX_DOCUMENT_BYTES)
                     yield number, Unreadable(path, _TOO_LARGE, number)
-                elif line.strip():
+                else:
                     row = _parse(line, required)
                     yield number, Unreadable(path, row, number) if isinstance(row, str) else row
+        if empty:
+            yield 0, Unreadable(path, "it has no rows; fill it in or remove it")
     except OSError as error:
         yield 0, _refused(path, error)
+
+
+def _wrong_kind(first_line: str) -> str:
+    """A fault that every line would repeat."""
+    if first_line.lstrip().startswith("["):
+        return "it is a JSON array; write one object on each line, as `jq -c '.[]'` does"
+    return _HAS_NUL if first_line.count("\0") > len(first_line) // 4 else ""
 
 
 def _parse(line: str, required: Sequence[str]) -> Row | str:

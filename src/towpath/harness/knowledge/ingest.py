@@ -54,7 +54,7 @@ async def ingest(
         if clean:
             batch = [await _cleaned(document, clean) for document in batch]
         chunked = await _chunk_and_embed(batch, chunker, embedder)
-        deliveries = []
+        deliveries: list[Awaitable[int]] = []
         for document, chunks in zip(batch, chunked, strict=True):
             volumes = _volumes(chunks)
             whole = Document(

@@ -1,0 +1,188 @@
+"""A reader that needs no key and no prompt: it quotes the sentence of the evidence that best answers, or abstains.
+
+A sentence is judged by its meaning, through the embedder, and by how much of the question's vocabulary it and its
+passage hold. It cannot reason, so a question that only resembles a passage may get that passage as its answer.
+"""
+
+import asyncio
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from towpath.connectors.chat import ChatReply, ChatRequest
+from towpath.connectors.embedder import Embedder
+from towpath.connectors.qdrant_edge import terms
+from towpath.harness.guards.finder import TOKEN
+from towpath.harness.knowledge.chunks import for_embedding
+from towpath.harness.knowledge.sentences import sentences
+from towpath.schemas.envelope import Part
+
+MAX_QUESTION_CHARS = 8000
+MAX_SENTENCES = 2  # in a reply
+MAX_CANDIDATES = 12  # sentences embedded for one question
+MAX_NAMED_WORDS = 6
+
+# These and the weights in `_Reading` were fitted on a sample of SQuAD 2.0; docs/knowledge.md has the method.
+MIN_SUPPORT = 0.86
+RUNNER_UP_MARGIN = 0.15
+
+_WORD = re.compile(rf"{TOKEN.pattern}|\w+(?:['\u2019-]\w+)*")
+_ASKING = r"who|what|when|where|which|why|how|can|could|do|does|is|are"
+_REQUEST = re.compile(rf"(?:{_ASKING}|please|tell|explain|i (?:need|want|would like|wonder)|i'd like)\b", re.I)
+_GREETING = re.compile(
+    rf"^(?:hi|hello|hey|dear|good \w+|thanks|sorry|my (?:name|e-?mail)|this is|i am|i['\u2019]m)\b"
+    rf".{{0,120}}?[,:;-] ?(?=(?:{_ASKING})\b)",
+    re.I,
+)
+_REFERS_BACK = re.compile(r"\b(?:it|them|one)\b", re.I)
+_WANTS_FIGURE = re.compile(
+    r"\bhow (?:long|much|many|old|soon|often|fast)|\b(?:what|which) (?:year|percent)|^when", re.I
+)
+_FIGURE = re.compile(r"\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|twelve|hundred|thousand|free)\b", re.I)
+# Words that frame a question, and that its answer has no reason to repeat.
+_FRAMING = terms(
+    "hi hello hey thanks please tell explain know wonder want need like would could might must much many long often "
+    "kind type sort name called get us someone anyone also"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Sentence:
+    text: str
+    heading: str
+    label: str
+    rank: int  # of its passage, from 1
+    stems: frozenset[int]  # its own and its heading's
+    passage_stems: frozenset[int]
+
+
+@dataclass(frozen=True, slots=True)
+class _Reading:
+    """How one sentence bears on one question."""
+
+    sentence: _Sentence
+    cover: float  # the share of the question's terms that it holds, rare ones counting more
+    passage_cover: float
+    figure: bool  # the question wants a figure, and the sentence has one
+    meaning: float = 0.0  # cosine with the question
+
+    @property
+    def merit(self) -> float:
+        """Which sentence is the best."""
+        return self.meaning + self.cover + 0.15 / self.sentence.rank + 0.15 * self.figure
+
+    @property
+    def support(self) -> float:
+        """Whether it is good enough to give."""
+        return self.meaning + 0.25 * self.cover + 0.5 * self.passage_cover
+
+
+class ExtractiveModel:
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder = embedder
+
+    async def complete(self, request: ChatRequest) -> ChatReply:
+        questions, known = await asyncio.to_thread(
+            lambda: (_questions(request.question[:MAX_QUESTION_CHARS]), list(_statements(request.evidence)))
+        )
+        answers = await asyncio.gather(*(self._answer(question, known) for question in questions))
+        each = MAX_SENTENCES // max(1, sum(map(bool, answers)))
+        chosen = {sentence.text: sentence.label for answer in answers for sentence in answer[:each]}
+        # A list item has no full stop, and only a blank line keeps it apart from what follows.
+        gap = " " if all(text.endswith(".") for text in chosen) else "\n\n"
+        reply = gap.join(f"{text} [{label}]" for text, label in chosen.items())
+        return ChatReply((Part(text=reply or _abstention(questions, known)),))
+
+    async def close(self) -> None:
+        """The embedder belongs to the caller."""
+
+    async def _answer(self, question: str, known: Sequence[_Sentence]) -> list[_Sentence]:
+        """The best sentence and perhaps a second, or nothing."""
+        readings = _shortlist(question, known)
+        if not readings:
+            return []
+        texts = [question, *(f"{reading.sentence.heading}: {reading.sentence.text}" for reading in readings)]
+        vectors = await self._embedder.embed([for_embedding(text) for text in texts])
+        readings = [
+            replace(reading, meaning=float(cosine))
+            for reading, cosine in zip(readings, vectors[1:] @ vectors[0], strict=True)
+        ]
+        best, *others = sorted(readings, key=lambda reading: -reading.merit)
+        if best.support < MIN_SUPPORT:
+            return []
+        if best.sentence.text.endswith(":"):  # it only introduces the answer
+            after = known[known.index(best.sentence) + 1 :][:1]
+            return [best.sentence, *(sentence for sentence in after if sentence.label == best.sentence.label)]
+        close = [r for r in others if r.merit >= best.merit - RUNNER_UP_MARGIN and r.support >= MIN_SUPPORT]
+        return [reading.sentence for reading in (best, *close[:1])]
+
+
+def _questions(message: str) -> list[str]:
+    """What a message asks, without its greetings and its story."""
+    said = [_GREETING.sub("", sentence) for sentence in sentences(message)]
+    asking = [at for at, sentence in enumerate(said) if sentence.endswith("?")]
+    asking = asking or [at for at, sentence in enumerate(said) if _REQUEST.match(sentence)]
+    questions = []
+    for at in asking:
+        question, before = said[at], said[at - 1] if at else ""
+        # "How long does it take?" leans on the sentence before it.
+        if (not _stems(question) or _REFERS_BACK.search(question)) and not TOKEN.search(before):
+            question = f"{before} {question}".strip()
+        if _stems(question):
+            questions.append(question)
+    fullest = sorted(questions, key=lambda question: -len(_stems(question)))[:MAX_SENTENCES]
+    return sorted(fullest, key=questions.index) or [" ".join(said)]
+
+
+def _stems(question: str) -> frozenset[int]:
+    return terms(question) - _FRAMING
+
+
+def _statements(evidence: Sequence[Part]) -> Iterator[_Sentence]:
+    """Every sentence that could be an answer. Headings and the questions of an FAQ are context for those after them."""
+    seen = set()  # chunks overlap
+    for rank, passage in enumerate(evidence, 1):
+        heading, asked, passage_stems = "", "", terms(passage.text)
+        for text in sentences(passage.text):
+            if text.startswith("#"):
+                heading = text.lstrip("# ")
+            elif text.rstrip("*_").endswith("?"):
+                asked = text
+            elif text not in seen and (own := terms(text)):
+                seen.add(text)
+                context, asked = f"{heading} {asked}".strip(), ""
+                yield _Sentence(text, context, passage.label, rank, own | terms(context), passage_stems)
+
+
+def _shortlist(question: str, known: Sequence[_Sentence]) -> list[_Reading]:
+    holders = {stem: sum(stem in sentence.stems for sentence in known) for stem in _stems(question)}
+    weights = {stem: math.log(1 + (len(known) + 1) / (count + 1)) for stem, count in holders.items()}
+    if not weights:
+        return []
+    total, wants_figure = sum(weights.values()), bool(_WANTS_FIGURE.search(question))
+
+    def cover(stems: frozenset[int]) -> float:
+        return sum(weight for stem, weight in weights.items() if stem in stems) / total
+
+    readings = [
+        _Reading(one, cover(one.stems), cover(one.passage_stems), wants_figure and bool(_FIGURE.search(one.text)))
+        for one in known
+    ]
+    readings.sort(key=lambda reading: 0.05 * reading.sentence.rank - reading.cover - 0.5 * reading.passage_cover)
+    return readings[:MAX_CANDIDATES]
+
+
+def _abstention(questions: Sequence[str], known: Sequence[_Sentence]) -> str:
+    mentioned = frozenset().union(*(sentence.passage_stems for sentence in known))
+    words = {word[0]: stems for word in _WORD.finditer(" ".join(questions)) if (stems := _stems(word[0]))}
+    if not words:
+        return "I don't know what you are asking about. Please name the subject."
+    if missing := [word for word, stems in words.items() if not stems <= mentioned]:
+        return f"I don't know. No passage that I found mentions {_listed(missing, 'or')}."
+    return f"I don't know. No passage that I found answers a question about {_listed(list(words), 'and')}."
+
+
+def _listed(words: Sequence[str], joint: str) -> str:
+    *first, last = (f'"{word}"' for word in words[:MAX_NAMED_WORDS])
+    return f"{', '.join(first)} {joint} {last}" if first else last

@@ -1,0 +1,194 @@
+import asyncio
+import random
+import shutil
+
+import msgspec
+import pytest
+
+from tests.knowledge.conftest import TOPIC
+from towpath.errors import UnreachableError
+from towpath.harness.knowledge.files import SourceDocument, read_documents
+from towpath.schemas.knowledge import Document, document_key
+
+TOKEN = "<EMAIL_3fa91c0b7e2d4a55>"
+NOTES = {f"note-{number}": f"Lock {number} is closed for repairs." for number in range(12)}
+
+
+async def everything(library, tenant="acme", bases=("kb",)):
+    return {hit.name: hit.text for hit in await library.search(tenant, bases, "anything", 1000)}
+
+
+async def eventually(library, expected):
+    async with asyncio.timeout(10):
+        while True:
+            try:
+                if await everything(library) == expected:
+                    return
+            except UnreachableError:
+                pass
+            await asyncio.sleep(0.02)
+
+
+def remove(shelf, name):
+    return shelf.log.send(TOPIC, document_key("acme", "kb", name), None)
+
+
+async def test_search_finds_by_meaning_and_by_exact_code(shelf):
+    await shelf.add({**NOTES, "pets": "Dogs are welcome aboard.", "part": "Order the valve XK4471 from the yard."})
+    library = await shelf.open()
+    (hit,) = await library.search("acme", ["kb"], "may I bring my puppy", 1)
+    assert (hit.kind, hit.id, hit.name, hit.text) == ("evidence", "pets#1", "pets", "Dogs are welcome aboard.")
+    assert (await library.search("acme", ["kb"], "xk4471", 1))[0].name == "part"
+    assert await library.search("acme", [], "puppy", 5) == []
+
+
+async def test_views_match_the_topic_and_never_cross_tenants_or_bases(shelf, tmp_path):
+    draw = random.Random(7)
+    scopes = [("a", "b"), ("a", "b/c"), ("a/b", "c"), ("A", "b"), ("b", "a")]
+    truth = {scope: {} for scope in scopes}
+    follower = await shelf.open()
+    for step in range(60):
+        (tenant, base), name = draw.choice(scopes), draw.choice("xyz")
+        if draw.random() < 0.3:
+            await shelf.log.send(TOPIC, document_key(tenant, base, name), None)
+            truth[tenant, base].pop(name, None)
+        else:
+            truth[tenant, base][name] = f"Entry {step}."
+            await shelf.add({name: f"Entry {step}."}, tenant=tenant, base=base)
+        if step % 10 == 9:
+            await follower.catch_up()
+            if draw.random() < 0.6:
+                shelf.log.compact()
+            restarted = await shelf.open(tmp_path)
+            for library in (follower, restarted):
+                assert {scope: await everything(library, scope[0], [scope[1]]) for scope in scopes} == truth
+            await restarted.close()
+    assert await follower.bases("a") == {base: len(held) for (t, base), held in truth.items() if t == "a" and held}
+
+
+async def test_another_tenants_documents_do_not_move_the_ranking(shelf):
+    await shelf.add({"1": "heron", "2": "otter", "3": "otter pond", "4": "otter bank"})
+    library = await shelf.open()
+    before = await library.search("acme", ["kb"], "heron otter", 4)
+    await shelf.add({str(number): "heron" for number in range(40)}, tenant="other")
+    await library.catch_up()
+    assert await library.search("acme", ["kb"], "heron otter", 4) == before
+
+
+async def test_a_document_over_one_record_is_found_whole_and_replaced_whole(shelf):
+    text = "".join(f"# Part {number}\nBerth {number}.\n" for number in range(700))
+    counts = await shelf.add([SourceDocument("big", text, markdown=True)])
+    assert (counts.documents, counts.chunks, len(shelf.log.kept())) == (1, 700, 2)
+    library = await shelf.open()
+    assert await library.bases("acme") == {"kb": 700}
+    await shelf.add({"big": "Now short."})
+    await eventually(library, {"big": "Now short."})
+    assert await library.bases("acme") == {"kb": 1}
+    shelf.log.compact()
+    assert not any(b"Berth" in record.value for record in shelf.log.kept())
+
+
+async def test_cleaned_values_stay_off_the_topic_and_their_tokens_are_searchable(shelf):
+    async def clean(text):
+        return text.replace("kim@example.com", TOKEN)
+
+    others = {f"other-{number}": f"Write to <EMAIL_{number:016x}> about keys." for number in range(20)}
+    await shelf.add(others)
+    await shelf.add([SourceDocument("kim@example.com", "Moored: kim@example.com", "For kim@example.com")], clean=clean)
+    assert not any(b"example.com" in record.key + record.value for record in shelf.log.kept())
+    library = await shelf.open()
+    assert TOKEN in [hit.name for hit in await library.search("acme", ["kb"], TOKEN, 3)]
+
+
+async def test_ingest_counts_what_it_loaded_and_names_the_rest(shelf, tmp_path):
+    (tmp_path / "rows.jsonl").write_text('{"id": 1, "text": "One."}\nnonsense\n{"id": 2, "text": "Two."}\n')
+    (tmp_path / "map.png").write_bytes(b"")
+    seen = []
+    counts = await shelf.add(read_documents([tmp_path]), progress=lambda counts: seen.append(counts.documents))
+    assert (counts.documents, counts.unreadable, counts.skipped, seen) == (2, 1, 1, [2])
+    assert [(problem.path.name, problem.line) for problem in counts.problems] == [("map.png", 0), ("rows.jsonl", 2)]
+
+
+async def test_processes_take_separate_slots_and_a_restart_reads_only_what_is_new(shelf, tmp_path):
+    await shelf.add(NOTES)
+    first, second = await shelf.open(tmp_path), await shelf.open(tmp_path)
+    assert await everything(first) == await everything(second) == NOTES
+    await first.close()
+    await second.close()
+    await shelf.add({"new": "New."})
+    shelf.log.delivered = 0
+    assert await everything(await shelf.open(tmp_path)) == NOTES | {"new": "New."}
+    assert shelf.log.delivered == 3  # the new record, and one that identifies each partition
+    assert sorted(slot.name for slot in tmp_path.iterdir()) == ["0", "1"]
+
+
+@pytest.mark.parametrize("harm", ["no bookmark", "torn bookmark", "old format", "no shard", "garbled shard"])
+async def test_a_harmed_index_is_rebuilt(shelf, tmp_path, harm):
+    await shelf.add(NOTES)
+    await (await shelf.open(tmp_path)).close()
+    bookmark, shard = tmp_path / "0/bookmark.json", tmp_path / "0/shard"
+    match harm:
+        case "no bookmark":
+            bookmark.unlink()
+        case "torn bookmark":
+            bookmark.write_text(bookmark.read_text()[:30])
+        case "old format":
+            bookmark.write_bytes(msgspec.json.encode(msgspec.json.decode(bookmark.read_bytes()) | {"format": 0}))
+        case "no shard":
+            shutil.rmtree(shard)
+        case "garbled shard":
+            for file in shard.rglob("*.json"):
+                file.write_text("garbage")
+    shelf.log.delivered = 0
+    assert await everything(await shelf.open(tmp_path)) == NOTES
+    assert shelf.log.delivered == len(NOTES)
+
+
+@pytest.mark.parametrize("refill", [NOTES | {"note-0": "Edited."}, {"only": "One."}, {}])
+async def test_a_recreated_topic_replaces_saved_and_running_views(shelf, tmp_path, refill):
+    await shelf.add(NOTES)
+    running = await shelf.open()
+    await (await shelf.open(tmp_path)).close()
+    shelf.log.recreate()
+    await shelf.add(refill)
+    await running.catch_up()
+    assert await everything(running) == await everything(await shelf.open(tmp_path)) == refill
+    await shelf.add({"later": "Later."})
+    await eventually(running, refill | {"later": "Later."})
+
+
+async def test_a_removal_whose_tombstone_has_expired_is_not_missed(shelf, tmp_path):
+    await shelf.add(NOTES)
+    await (await shelf.open(tmp_path)).close()
+    await remove(shelf, "note-0")
+    shelf.log.compact()
+    assert await everything(await shelf.open(tmp_path)) == {name: NOTES[name] for name in list(NOTES)[1:]}
+
+
+@pytest.mark.parametrize("fault", [UnreachableError("Kafka is down"), KeyError("a bug")])
+async def test_a_failed_follower_refuses_searches_until_it_recovers(shelf, fault, caplog):
+    library = await shelf.open()
+    await shelf.add({"a": "First."})
+    await eventually(library, {"a": "First."})
+    shelf.log.fault = fault
+    await remove(shelf, "a")
+    with pytest.raises(UnreachableError, match="behind knowledge"):
+        for _ in range(100):
+            await everything(library)
+    assert "behind knowledge" in caplog.text
+    shelf.log.fault = None
+    await eventually(library, {})
+
+
+async def test_bad_records_and_foreign_vectors_hold_up_nothing(shelf, caplog):
+    await shelf.log.send(TOPIC, b"junk", b"not avro", partition=0)
+    await shelf.add({"a": "Swans nest here."})
+    (record,) = [record for record in shelf.log.kept() if record.key != b"junk"]
+    foreign = msgspec.structs.replace(await shelf.codec.decode(record.value, Document), embedder="other", base="old")
+    await shelf.log.send(TOPIC, document_key("acme", "old", "a"), shelf.codec.encode(foreign, TOPIC))
+    library = await shelf.open()
+    assert await everything(library) == {"a": "Swans nest here."}
+    assert await everything(library, bases=["old"]) == {}
+    assert len(await library.search("acme", ["old"], "swan", 5)) == 1
+    assert "knowledge:0:0" in caplog.text
+    assert "ingest them again" in caplog.text
