@@ -87,12 +87,27 @@ def test_killed_servers_come_back_on_the_same_ports_with_their_data(stack):
     assert_kept(stack.endpoints, "drill")
 
 
+def test_a_command_that_arrives_before_the_announcement_joins_after_it(tmp_path):
+    def command():
+        with use_or_start(tmp_path) as endpoints:
+            return endpoints
+
+    with ThreadPoolExecutor(1) as pool, LocalStack(tmp_path) as dev:
+        waiting = pool.submit(command)
+        time.sleep(0.3)
+        assert not waiting.done()
+        dev.announce()
+        assert waiting.result(LIMIT_S) == dev.endpoints
+
+
 def test_a_second_project_runs_beside_the_first_and_stops_alone(stack, tmp_path):
     with LocalStack(tmp_path) as second:
         second.announce()
         processes = [psutil.Process(second.kafka.pid), psutil.Process(second.redis.pid)]
-        write(second.endpoints, "second")
-        assert "second" not in AdminClient({"bootstrap.servers": stack.endpoints.kafka}).list_topics().topics
+        admins = [AdminClient({"bootstrap.servers": each.endpoints.kafka}) for each in (stack, second)]
+        assert len({admin.list_topics(timeout=LIMIT_S).cluster_id for admin in admins}) == 2
+        with redis.Redis.from_url(second.endpoints.redis) as client:
+            client.set("second", "second")
     assert survivors(processes) == []
     assert not (tmp_path / "endpoints.json").exists()
     with redis.Redis.from_url(stack.endpoints.redis) as client:

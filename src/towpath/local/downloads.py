@@ -4,6 +4,7 @@ The registry clients are imported on use, since every start but the first finds 
 """
 
 import asyncio
+import contextlib
 import hashlib
 import tempfile
 from collections.abc import Sequence
@@ -77,8 +78,13 @@ def _fetch_redis(prefix: Path) -> None:
     with tempfile.TemporaryDirectory(dir=prefix) as scratch, _progress() as progress:
         progress.add_task("", total=None)
         # On a thread of its own, because the caller's may already run an event loop.
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(asyncio.run, _install_redis(prefix, Path(scratch))).result()
+        with contextlib.closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as pool:
+            task = loop.create_task(_install_redis(prefix, Path(scratch)))
+            try:
+                pool.submit(loop.run_until_complete, task).result()
+            finally:
+                # Or Ctrl-C would wait for the download.
+                loop.call_soon_threadsafe(task.cancel)
 
 
 async def _install_redis(prefix: Path, scratch: Path) -> None:
