@@ -1,1 +1,5 @@
 """Turning upstream records into requests."""
+
+from towpath.harness.sources.reader import Incoming, SourceReader
+
+__all__ = ["Incoming", "SourceReader"]

@@ -1,0 +1,215 @@
+"""Large parts, stored under their SHA-256 in a folder or a bucket."""
+
+import asyncio
+import hashlib
+import os
+import re
+import uuid
+from collections import OrderedDict
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+from towpath.connectors.patience import patiently
+from towpath.errors import ProjectError, StepError, UnreachableError
+
+_CACHE_BYTES = 32 * 2**20
+_TIMEOUT = timedelta(seconds=60)
+_CONNECT_TIMEOUT = timedelta(seconds=5)
+_HASH = re.compile(r"[0-9a-f]{64}")
+_PROBE = b"towpath"
+
+# With none of its sets complete, obstore would ask the machine's metadata address for credentials.
+_CREDENTIALS: dict[str, list[dict[str, str]]] = {
+    "s3": [
+        {"access_key_id": "AWS_ACCESS_KEY_ID", "secret_access_key": "AWS_SECRET_ACCESS_KEY"},
+        {"web_identity_token_file": "AWS_WEB_IDENTITY_TOKEN_FILE", "role_arn": "AWS_ROLE_ARN"},
+    ],
+    "gs": [
+        {"application_credentials": "GOOGLE_APPLICATION_CREDENTIALS"},
+        {"service_account": "GOOGLE_SERVICE_ACCOUNT"},
+        {"service_account_key": "GOOGLE_SERVICE_ACCOUNT_KEY"},
+    ],
+}
+
+
+class _Place(Protocol):
+    async def write(self, key: str, data: bytes) -> None: ...
+
+    async def read(self, key: str) -> bytes | None: ...
+
+
+class Blobs:
+    def __init__(self, location: str, cache_bytes: int = _CACHE_BYTES) -> None:
+        self._location = location
+        self._place = _open(location)
+        self._cache: OrderedDict[str, bytes] = OrderedDict()
+        self._room_bytes = self._cache_bytes = cache_bytes
+
+    async def put(self, data: bytes) -> str:
+        """The hash, once the blob is durable. It is written even if present, which renews its age."""
+        hash = hashlib.sha256(data).hexdigest()
+        await patiently(lambda: self._place.write(_key(hash), data))
+        self._remember(hash, data)
+        return hash
+
+    async def get(self, hash: str) -> bytes:
+        if hash in self._cache:
+            self._cache.move_to_end(hash)
+            return self._cache[hash]
+        if not _HASH.fullmatch(hash):
+            raise StepError("blob_missing", "a blob reference is not a SHA-256 hash")
+        data = await patiently(lambda: self._place.read(_key(hash)))
+        if data is None:
+            raise StepError("blob_missing", f"blob {hash} is not in {self._location}; all workers must share `blobs`")
+        if hashlib.sha256(data).hexdigest() != hash:
+            raise StepError("blob_corrupt", f"blob {hash} in {self._location} does not match its hash; restore it")
+        self._remember(hash, data)
+        return data
+
+    async def check(self) -> None:
+        """Writes and reads once, without waiting, so that a wrong location is reported at start."""
+        key = _key(hashlib.sha256(_PROBE).hexdigest())
+        await self._place.write(key, _PROBE)
+        if await self._place.read(key) != _PROBE:
+            raise ProjectError(f"blobs: {self._location} does not return what was written to it; choose another place")
+
+    def _remember(self, hash: str, data: bytes) -> None:
+        if hash in self._cache or len(data) > self._cache_bytes:
+            return
+        self._cache[hash] = data
+        self._room_bytes -= len(data)
+        while self._room_bytes < 0:
+            self._room_bytes += len(self._cache.popitem(last=False)[1])
+
+
+def _key(hash: str) -> str:
+    return f"v1/{hash[:2]}/{hash}"
+
+
+def _open(location: str) -> _Place:
+    scheme, separator, rest = location.partition("://")
+    if not separator or scheme == "file":
+        return _Folder(Path(rest if separator else location).expanduser().absolute())
+    if scheme == "memory":
+        return _Memory()
+    if scheme in _CREDENTIALS:
+        return _Bucket(location)
+    raise ProjectError(f"blobs: {scheme}:// is not supported; give a folder, s3://BUCKET/PATH or gs://BUCKET/PATH")
+
+
+class _Memory:
+    """Uses no thread, so that a seeded run repeats exactly."""
+
+    def __init__(self) -> None:
+        self._blobs: dict[str, bytes] = {}
+
+    async def write(self, key: str, data: bytes) -> None:
+        self._blobs[key] = data
+
+    async def read(self, key: str) -> bytes | None:
+        return self._blobs.get(key)
+
+
+class _Folder:
+    """Not obstore's LocalStore, which has no way to ask for fsync."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    async def write(self, key: str, data: bytes) -> None:
+        try:
+            await asyncio.to_thread(self._write, self._root / key, data)
+        except OSError as error:
+            raise self._outage(error) from None
+
+    async def read(self, key: str) -> bytes | None:
+        try:
+            return await asyncio.to_thread((self._root / key).read_bytes)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise self._outage(error) from None
+
+    def _write(self, path: Path, data: bytes) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+        try:
+            with draft.open("xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        # The new name, and the folders that may have been made for it, must survive a power cut too.
+        for folder in (path.parent, path.parent.parent, self._root):
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def _outage(self, error: OSError) -> UnreachableError:
+        return UnreachableError(f"blobs: cannot use {self._root} ({error.strerror}); fix the folder, or set `blobs`")
+
+
+class _Bucket:
+    def __init__(self, location: str) -> None:
+        url = urlsplit(location)
+        if not url.netloc or "@" in url.netloc or url.query not in ("", "identity=machine"):
+            raise ProjectError(f"blobs: write {url.scheme}://BUCKET/PATH, with no option but ?identity=machine")
+        self._url = location.partition("?")[0]
+        config: Any = {} if url.query else _credentials(url.scheme)
+
+        from obstore.exceptions import BaseError
+        from obstore.store import from_url
+
+        try:
+            self._store = from_url(
+                self._url,
+                config=config,
+                client_options={"timeout": _TIMEOUT, "connect_timeout": _CONNECT_TIMEOUT},
+                retry_config={"max_retries": 0},  # `patiently` decides how long to wait
+            )
+        except (BaseError, ValueError):
+            # The library's message can quote a key file.
+            raise ProjectError(f"blobs: cannot set up {self._url}; check the credentials in the environment") from None
+
+    async def write(self, key: str, data: bytes) -> None:
+        from obstore.exceptions import BaseError
+
+        try:
+            await self._store.put_async(key, data, use_multipart=False)
+        except (BaseError, OSError) as error:
+            raise self._outage(error) from None
+
+    async def read(self, key: str) -> bytes | None:
+        from obstore.exceptions import BaseError
+
+        try:
+            return bytes(await (await self._store.get_async(key)).bytes_async())
+        except (BaseError, OSError) as error:
+            if isinstance(error, FileNotFoundError) and "NoSuchBucket" not in str(error):
+                return None
+            raise self._outage(error) from None
+
+    def _outage(self, error: Exception) -> UnreachableError:
+        from obstore.exceptions import PermissionDeniedError, UnauthenticatedError
+
+        if isinstance(error, PermissionDeniedError | UnauthenticatedError):
+            return UnreachableError(f"blobs: {self._url} refuses our credentials; grant them read and write access")
+        if isinstance(error, FileNotFoundError):
+            return UnreachableError(f"blobs: the bucket of {self._url} does not exist; create it, or fix `blobs`")
+        return UnreachableError(f"blobs: {self._url} is unreachable; check the network, the endpoint and the region")
+
+
+def _credentials(scheme: str) -> dict[str, str]:
+    for variables in _CREDENTIALS[scheme]:
+        if all(os.environ.get(name) for name in variables.values()):
+            return {option: os.environ[name] for option, name in variables.items()}
+    raise ProjectError(
+        f"blobs: no credentials for {scheme}://; set {' and '.join(_CREDENTIALS[scheme][0].values())}, "
+        "or add ?identity=machine to the location to use the machine's own identity"
+    )

@@ -1,0 +1,61 @@
+"""Text as the finders read it: one spelling for each character, and a way back to the original offsets."""
+
+import re
+import unicodedata
+from bisect import bisect_left
+from functools import cache
+
+_MAX_BACKSLASHES = 8  # JSON inside JSON, four deep
+_ESCAPE = re.compile(
+    rf"\\{{1,{_MAX_BACKSLASHES}}}+(?:u(?P<code>[0-9a-fA-F]{{4}})|(?P<letter>[nrtbf/]))"
+    r"|%(?P<percent>40|2[0Bb])"
+    r"|[\u00ad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]"  # invisible; address books wrap numbers in them
+)
+_LAST_DIGIT = 0x1FBF9  # no later code point is a digit, a space or a dash
+
+
+class Folded:
+    __slots__ = ("_at", "_lost", "text")
+
+    def __init__(self, original: str) -> None:
+        self._at: list[int] = []  # offsets in `text` where an escape stood
+        self._lost = [0]  # characters dropped up to and including each of them
+        text = original
+        if "\\" in text or "%" in text or not text.isascii():
+            text = _ESCAPE.sub(self._unescape, text)
+            if not text.isascii():
+                text = text.translate(_plain_forms())
+        self.text = text
+
+    def original(self, start: int, end: int) -> tuple[int, int]:
+        return start + self._lost[bisect_left(self._at, start)], end + self._lost[bisect_left(self._at, end)]
+
+    def _unescape(self, match: re.Match[str]) -> str:
+        if digits := match["code"] or match["percent"]:
+            plain = chr(int(digits, 16))
+            if _ESCAPE.match(plain):
+                plain = ""
+        elif letter := match["letter"]:
+            plain = "/" if letter == "/" else "\n"
+        else:
+            plain = ""
+        # What vanishes is counted with the character before it, so that no span begins with it.
+        self._at.append(match.start() - self._lost[-1] - (not plain))
+        self._lost.append(self._lost[-1] + len(match[0]) - len(plain))
+        return plain
+
+
+@cache
+def _plain_forms() -> dict[int, str]:
+    """One character for one, which NFKC does not promise; it also leaves other scripts' digits alone."""
+    table = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width ASCII
+    table |= {ord("\N{MINUS SIGN}"): "-", ord("\N{SMALL COMMERCIAL AT}"): "@"}
+    for code in range(0x80, _LAST_DIGIT + 1):
+        match unicodedata.category(chr(code)):
+            case "Nd":
+                table[code] = str(unicodedata.decimal(chr(code)))
+            case "Zs":
+                table[code] = " "
+            case "Pd":
+                table[code] = "-"
+    return table

@@ -1,0 +1,141 @@
+"""Phone numbers. The less a number looks like one, the more the numbering plan or a label must vouch for it."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from towpath.harness.guards.labels import Label, label_before, phone_label_after
+
+MIN_DIGITS = 7
+_MAX_DIGITS = 17  # E.164's fifteen, after an international prefix
+_MIN_UNLABELLED_DIGITS = 8
+_MAX_WORDS = 8
+_MAX_STRAY_WORDS = 2  # a postcode or a date may come first; after more, the run is a table of figures
+
+_WORD = re.compile(r"(?:[^ /]|/(?<!\d{7}/)(?<!-\d{4}/))+")  # a slash ends an area code, or parts two numbers
+_NOT_DIGIT = re.compile(r"\D")
+_EXTENSION = re.compile(r",? ?(?:x|ext\.? ?|extension )(\d{1,6})(?!\w)", re.IGNORECASE)
+_DATE = r"(?:19|20)\d\d([-./])[01]?\d\1[0-3]?\d|[0-3]?\d([-./])[0-3]?\d\2(?:19|20)?\d\d"
+_OTHER_NUMBER = re.compile(
+    rf"(?:^| )(?:{_DATE})(?![\d.-])"
+    r"|^(?:19|20)\d\d ?- ?(?:19|20)\d\d$"  # years
+    r"|^\d{1,3}(?:\.\d{1,3}){3}$"  # an IP address
+    r"|^\d\.\d+\.[\d.]+$(?<!\d{3}\.\d{3}\.\d{4})"  # a version
+    r"|^[\d ]+\.\d+$"  # a fraction
+    r"|^\d{3}-\d\d-\d{4}$|^\d{5}-\d{4}$"  # US social security number, ZIP+4
+)
+_NORTH_AMERICAN = re.compile(r"(?:1[-. ]?)?(?:\(\d{3}\)[- ]?\d{3}[-. ]?|\d{3}([-.])\d{3}\1|\d{3} \d{3}-)\d{4}")
+_PART_OF_A_NAME = re.compile(r"(?<=[A-Za-z0-9_#])|(?<=[A-Za-z0-9][-/])|(?<=\d[.,:])(?<!\d{4},)")
+_MONEY_BEFORE = re.compile(r"(?<=[$€£¥₹])|(?<=[$€£¥₹] )|(?<=(?:USD|EUR|GBP) )")
+_GOES_ON = re.compile(r"[A-Za-z0-9_%]|[:,]\d\d(?!\d)| ?(?:[€£¥₹](?! ?\d)|USD|EUR|GBP|dollars|euros|bytes)")
+_LIST_GAP = re.compile(r",? (?:(?:or|and) )?|[,;] ?")
+
+
+class Phones:
+    """Reads one text, from left to right."""
+
+    def __init__(self, text: str, regions: Sequence[str], field: str) -> None:
+        self._text = text
+        self._regions = regions
+        self._field = field
+        self._labelled_end = -1  # a label covers the whole list after it
+
+    def within(self, start: int, end: int) -> Iterator[tuple[int, int, str]]:
+        """Start, end and normal form of each phone number in one run of digits and separators."""
+        text = self._text
+        label = label_before(text, start, self._field)
+        if self._labelled_end >= 0 and _LIST_GAP.fullmatch(text, self._labelled_end, start):
+            label = "phone"
+        words = [word.span() for word in _WORD.finditer(text, start, end)]
+        strays = floor = 0
+        for index, (first, _) in enumerate(words):
+            if first < floor:
+                continue
+            reach = _MAX_WORDS if strays <= _MAX_STRAY_WORDS or text[first] == "(" else 1
+            ends = [last for _, last in words[index : index + reach] if text[last - 1].isdigit()]
+            found = self._starting_at(first, ends, "" if strays else label, start, end)
+            if found is None:
+                strays += 1
+                continue
+            floor, normal = found
+            if extension := _EXTENSION.match(text, floor):
+                floor, normal = extension.end(), f"{normal}x{extension[1]}"
+            if label == "phone":
+                self._labelled_end = floor
+            strays = 0
+            # In "(415-555-2671)" the bracket is the sentence's.
+            yield first + (text[first] == "(" and ")" not in text[first:floor]), floor, normal
+
+    def _starting_at(self, first: int, ends: list[int], label: Label, start: int, end: int) -> tuple[int, str] | None:
+        text = self._text
+        if text[first] in "-.)" or _MONEY_BEFORE.match(text, first):
+            return None
+        if label != "phone" and text[first].isdigit() and first == start and _PART_OF_A_NAME.match(text, first):
+            return None
+        doubtful = None
+        for last in reversed(ends):
+            written = text[first:last]
+            digits = _NOT_DIGIT.sub("", written)
+            if not MIN_DIGITS <= len(digits) <= _MAX_DIGITS:
+                continue
+            if _OTHER_NUMBER.search(written) and not (label == "phone" and _dotted_phone(written)):
+                continue
+            if _GOES_ON.match(text, last) and not _EXTENSION.match(text, last):
+                continue
+            labelled = label == "phone" or (first == start and phone_label_after(text, last))
+            whole = first == start and last == end
+            if not labelled and not _worth_parsing(written, digits, label, whole):
+                continue
+            normal, valid = _parse(written, digits, self._regions)
+            if valid:
+                return last, normal
+            if not doubtful and (labelled or (normal and label != "id" and _dialled(written, whole))):
+                doubtful = last, normal or digits
+        return doubtful
+
+
+def _dotted_phone(written: str) -> bool:
+    """Such as 612.345.678.901, which only a label tells from an IP address."""
+    return written.count(".") == 3 and written[1] != "."
+
+
+def _worth_parsing(written: str, digits: str, label: Label, whole: bool) -> bool:
+    if len(digits) < _MIN_UNLABELLED_DIGITS or (label == "id" and written == digits):
+        return False
+    # Out of a longer run, only a familiar grouping counts: some stretch of any row of figures is a valid number.
+    return whole or " " not in written or written[0] in "+(0" or _familiar(written)
+
+
+def _familiar(written: str) -> bool:
+    return _NORTH_AMERICAN.fullmatch(written.replace(" ", "-")) is not None
+
+
+def _dialled(written: str, whole: bool) -> bool:
+    """Written as nothing but a phone number is, so that one outside the assigned ranges counts too."""
+    if "+" in written:
+        return written.count(".") != 1
+    trunk = whole and written.lstrip("(")[:1] == "0" and " " in written and not written.startswith(("0 ", "00"))
+    return trunk or _NORTH_AMERICAN.fullmatch(written) is not None
+
+
+def _parse(written: str, digits: str, regions: Sequence[str]) -> tuple[str, bool]:
+    """The E.164 form, empty if the length is impossible, and whether the number is in an assigned range."""
+    import phonenumbers
+
+    possible = ""
+    for region in (None,) if "+" in written else regions:
+        try:
+            number = phonenumbers.parse(written, region)
+        except phonenumbers.NumberParseException:
+            continue
+        if phonenumbers.is_possible_number_with_reason(number) != phonenumbers.ValidationResult.IS_POSSIBLE:
+            continue
+        normal = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+        if region and not digits.endswith(normal[1:]):
+            # Without its trunk prefix, a Unix time would be a British number.
+            national = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL)
+            if not digits.endswith(_NOT_DIGIT.sub("", national)):
+                continue
+        if phonenumbers.is_valid_number(number):
+            return normal, True
+        possible = possible or normal
+    return possible, False
