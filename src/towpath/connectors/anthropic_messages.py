@@ -52,21 +52,23 @@ _BLOCK = msgspec.json.Decoder(_Block)
 class AnthropicMessages:
     def __init__(self, settings: ModelSettings, environ: Mapping[str, str] = os.environ) -> None:
         self._model, self._timeout_s = settings.model, settings.timeout
+        key = provider_http.api_key(settings, environ)
         self._client = anthropic.AsyncAnthropic(
-            api_key=provider_http.api_key(settings, environ),
+            api_key=key,
             base_url=settings.base_url,
-            max_retries=0,
-            timeout=provider_http.connect_timeout(),
             open_telemetry=False,  # the environment could otherwise put prompts into the SDK's spans
             http_client=anthropic.DefaultAioHttpClient(**provider_http.client_options()),
         )
-        self._url = str(self._client.base_url.join("v1/messages"))
+        self._url = provider_http.endpoint(settings.base_url or self._client.base_url, "v1/messages")
+        self._options = provider_http.call_options(settings, key, self._client.default_headers, anthropic.Omit())
 
     async def complete(self, request: ChatRequest) -> ChatReply:
         body = provider_http.encode(self._body(request))
         try:
             async with asyncio.timeout(self._timeout_s):
-                response = await self._client.post(self._url, cast_to=httpx2.Response, content=body)
+                response = await self._client.post(
+                    self._url, cast_to=httpx2.Response, content=body, options=self._options
+                )
         except anthropic.APIStatusError as error:
             refused = error.response
             raise provider_http.refusal(self._model, refused.status_code, refused.headers, refused.content) from None

@@ -15,7 +15,6 @@ from towpath.connectors.chat import ChatReply, ChatRequest
 from towpath.schemas.envelope import Kind, Message, Part, Role
 from towpath.settings.project import ModelSettings
 
-# OpenAI's reasoning models refuse `max_tokens`, and other servers may silently ignore its successor.
 _OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com")
 _STOPS: dict[str | None, Literal["done", "length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
 
@@ -62,23 +61,24 @@ _COMPLETION = msgspec.json.Decoder(_Completion)
 class OpenAIChat:
     def __init__(self, settings: ModelSettings, environ: Mapping[str, str] = os.environ) -> None:
         self._model, self._timeout_s = settings.model, settings.timeout
+        key = provider_http.api_key(settings, environ)
         self._client = openai.AsyncOpenAI(
-            api_key=provider_http.api_key(settings, environ),
+            api_key=key,
             base_url=settings.base_url,
-            max_retries=0,
-            timeout=provider_http.connect_timeout(),
             http_client=openai.DefaultAioHttpClient(**provider_http.client_options()),
         )
-        self._url = str(self._client.base_url.join("chat/completions"))
-        hosted = self._client.base_url.host.endswith(_OPENAI_HOSTS)
-        self._limit_key = "max_completion_tokens" if hosted else "max_tokens"
+        self._url = provider_http.endpoint(settings.base_url or self._client.base_url, "chat/completions")
+        self._options = provider_http.call_options(settings, key, self._client.default_headers, openai.Omit())
+        self._limit_key = output_limit_key(self._client.base_url.host)
 
     async def complete(self, request: ChatRequest) -> ChatReply:
         body = provider_http.encode(self._body(request))
         try:
             async with asyncio.timeout(self._timeout_s):
                 # `create` would walk the body and build a pydantic tree of the reply, for half as much CPU again.
-                response = await self._client.post(self._url, cast_to=httpx2.Response, content=body)
+                response = await self._client.post(
+                    self._url, cast_to=httpx2.Response, content=body, options=self._options
+                )
         except openai.APIStatusError as error:
             refused = error.response
             raise provider_http.refusal(self._model, refused.status_code, refused.headers, refused.content) from None
@@ -129,6 +129,11 @@ class OpenAIChat:
         tokens = provider_http.tokens_used(usage.prompt_tokens, usage.completion_tokens, sent_bytes, parts)
         stop = _STOPS.get(choice.finish_reason, "done")
         return ChatReply(tuple(parts), "refusal" if message.refusal else stop, *tokens)
+
+
+def output_limit_key(host: str) -> str:
+    """OpenAI's reasoning models refuse `max_tokens`, and other servers may silently ignore its successor."""
+    return "max_completion_tokens" if host.endswith(_OPENAI_HOSTS) else "max_tokens"
 
 
 def _json(function: _Function) -> str:

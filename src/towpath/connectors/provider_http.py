@@ -7,7 +7,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
@@ -29,6 +29,7 @@ NO_KEY = "none"  # the SDKs look for ambient credentials unless they are given s
 
 T = TypeVar("T")
 
+_PROTOCOL_HEADERS = {"accept", "anthropic-version", "authorization", "content-type", "user-agent"}
 _OUT_OF_CREDIT = re.compile(rb"insufficient_quota|billing_error|billing_hard_limit|credit balance", re.IGNORECASE)
 _TOO_LONG = re.compile(
     rb"context[ _](length|size|window|limit)|prompt is too long|maximum model length|max_model_len", re.IGNORECASE
@@ -48,9 +49,28 @@ def client_options() -> dict[str, Any]:
     return {"limits": limits, "follow_redirects": False}
 
 
-def connect_timeout() -> httpx2.Timeout:
-    """The caller times the whole call, which a limit on each read would not bound."""
-    return httpx2.Timeout(None, connect=CONNECT_TIMEOUT_S)
+def call_options(settings: ModelSettings, key: str, sdk_headers: Iterable[str], omit: object) -> Any:
+    """An SDK's request options. Each is spelled out, since the SDK deep-copies the default of any that is not."""
+    # The SDK's notes on this machine cost CPU on every call. Its other headers come from the environment, name the
+    # provider's account, and so are not for another server.
+    headers = {
+        name: omit
+        for name in sdk_headers
+        if name.lower().startswith("x-stainless") or (settings.base_url and name.lower() not in _PROTOCOL_HEADERS)
+    }
+    return {
+        "headers": {**headers, "Authorization": f"Bearer {key}"},
+        "params": {},
+        "max_retries": 0,
+        # The caller times the whole call, which a limit on each read would not bound.
+        "timeout": httpx2.Timeout(None, connect=CONNECT_TIMEOUT_S),
+    }
+
+
+def endpoint(base_url: str | httpx2.URL, path: str) -> str:
+    """Absolute, which spares the SDK a merge on each call. A query in the base is kept."""
+    url = httpx2.URL(base_url)
+    return str(url.copy_with(path=f"{url.path.rstrip('/')}/{path}"))
 
 
 def encode(body: object) -> bytes:

@@ -58,6 +58,8 @@ def _respelled(value: object, annotation: Any) -> object:
         origin, arguments = get_origin(kind), get_args(kind)
         if origin is Literal and isinstance(value, str):
             value = next((choice for choice in arguments if str(choice).lower() == value.strip().lower()), value)
+        elif kind in (int, float) and isinstance(value, bool) and bool not in alternatives(annotation):
+            value = str(value)  # to be refused; pydantic would read it as 1 or 0
         elif origin is tuple and isinstance(value, str):
             value = [value]
         elif origin is dict and isinstance(value, dict):

@@ -84,12 +84,12 @@ class YamlFile:
         return self._on_line(self._lines.get(keys, 1), text)
 
     def as_section(self, section: type[S]) -> S:
-        while True:  # each further pass has one stand-in fewer
+        while True:  # each further pass has a stand-in fewer
             try:
                 parsed = section.model_validate(self._data)
             except ValidationError as error:
                 faults = self._faults(error)
-                if self._offline and self._drop_stand_in(faults):
+                if self._offline and self._replace_stand_in(faults):
                     continue
                 for keys, fault in faults.items():
                     if self._offline or keys not in self._unset:
@@ -182,16 +182,25 @@ class YamlFile:
 
         return _VARIABLE.sub(value, text)
 
-    def _drop_stand_in(self, faults: Mapping[Keys, ErrorDetails]) -> bool:
-        """Offline, a variable's name stands in for its value. Where a field refuses that, its default serves."""
+    def _replace_stand_in(self, faults: Mapping[Keys, ErrorDetails]) -> bool:
+        """Offline, a variable's name stands in for its value. Where a field refuses that, find what it accepts."""
         for keys, fault in faults.items():
-            if keys in self._unset and fault["type"] != "extra_forbidden":
+            if not keys or keys not in self._unset or fault["type"] == "extra_forbidden":
+                continue
+            holder: Any = self._data
+            for key in keys[:-1]:
+                holder = holder[key]
+            if fault["type"] == "missing":  # it has no default, so its section goes too
                 self._unset.remove(keys)
-                holder: Any = self._data
-                for key in keys[:-1]:
-                    holder = holder[key]
+                keys = keys[:-1]
+                self._unset.add(keys)
+                return self._replace_stand_in({keys: {**fault, "type": "model_type"}})
+            choice = re.match(r"'(.+?)'", fault["ctx"]["expected"]) if fault["type"] == "literal_error" else None
+            if choice and holder[keys[-1]] != choice[1]:
+                holder[keys[-1]] = choice[1]
+            else:
                 del holder[keys[-1]]
-                return True
+            return True
         return False
 
     def _faults(self, error: ValidationError) -> dict[Keys, ErrorDetails]:
@@ -202,7 +211,7 @@ class YamlFile:
             for step in fault["loc"]:  # it also names the members of unions
                 if (*keys, step) in self._lines:
                     keys = (*keys, step)
-            if fault["type"] == "missing":
+            if fault["type"] == "missing" and keys[-1:] != fault["loc"][-1:]:
                 keys = (*keys, fault["loc"][-1])
             faults.setdefault(keys, fault)
         around = {keys[:length] for keys in faults for length in range(len(keys))}

@@ -19,7 +19,8 @@ def located(root: Path, file: Path, line: int, text: str) -> str:
 def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
     """The remedy for a name that is not known: the nearest one, or all of them, or `otherwise` if there are none."""
     choices = {choice.lower(): choice for choice in known}
-    if nearest := difflib.get_close_matches(name.lower(), choices, n=1):
+    longer = [choice for choice in choices if name and choice.startswith(name.lower())]
+    if nearest := difflib.get_close_matches(name.lower(), choices, n=1) or longer:
         return f"did you mean `{choices[nearest[0]]}`?"
     if not choices:
         return otherwise

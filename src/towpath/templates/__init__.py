@@ -7,12 +7,13 @@ from pathlib import Path
 from towpath.agents.definition import Agent
 from towpath.errors import ProjectError
 from towpath.prompts.approvals import APPROVALS_FILE, approve, prompt_files
+from towpath.settings.fields import Section
 from towpath.settings.problems import suggestion
 from towpath.settings.project import Settings
 
 _TEMPLATES = Path(__file__).parent
 _RENAMED = {"gitignore": ".gitignore"}  # under its own name it would govern this repository and its wheel
-_EDITOR_SCHEMAS = {"schemas/towpath.json": Settings, "schemas/agent.json": Agent}
+_EDITOR_SCHEMAS: dict[str, type[Section]] = {"schemas/towpath.json": Settings, "schemas/agent.json": Agent}
 
 
 def create_project(folder: Path, template: str = "support") -> None:
@@ -26,9 +27,9 @@ def create_project(folder: Path, template: str = "support") -> None:
         for file in sorted(source.rglob("*"))
         if file.is_file() and file.parent.name != "__pycache__"
     }
-    for name in ("towpath.yaml", "towpath.yml", *files, *_EDITOR_SCHEMAS, APPROVALS_FILE):
-        if os.path.lexists(folder / name):
-            raise ProjectError(f"{folder / name} already exists; choose a new folder")
+    for taken in ("towpath.yaml", "towpath.yml", *map(str, files), *_EDITOR_SCHEMAS, APPROVALS_FILE):
+        if os.path.lexists(folder / taken):
+            raise ProjectError(f"{folder / taken} already exists; choose a new folder")
     for name, file in files.items():
         _write(folder / name, file.read_bytes())
     write_editor_schemas(folder)

@@ -60,7 +60,11 @@ class Arguments:
 
     def validate(self, arguments: object) -> dict[str, Any]:
         values = self._model.model_validate(arguments, extra="forbid").__dict__
-        return {name: values[field] for field, name in self._names.items()}
+        parsed = {name: values[field] for field, name in self._names.items()}
+        for name, given in arguments.items() if isinstance(arguments, dict) else ():
+            if isinstance(given, bool) and type(parsed[name]) in (int, float):  # pydantic reads true as 1
+                raise ValidationError.from_exception_data(name, [{"type": "float_type", "loc": (name,), "input": ""}])
+        return parsed
 
     def explain(self, error: ValidationError) -> str:
         faults = dict.fromkeys(self._sentence(fault) for fault in error.errors(include_input=False))

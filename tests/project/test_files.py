@@ -1,0 +1,202 @@
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from towpath.errors import ProjectError
+from towpath.project import load_settings
+
+SECRET = "hunter2secret"
+MODEL = "models:\n  m: {provider: openai, model: x, base_url: 'http://127.0.0.1:1'}\n"
+SERVERS = f"redis: redis://r\nblobs: /b\nsecret: {'s' * 32}\nkafka:\n  bootstrap: k:9092\n"
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9))
+
+WRONG_SETTINGS = [
+    ("prefix: p\nmodles: {}", 2, "unknown key `modles`; did you mean `models`?"),
+    ("models:\n  m:\n    provider: extractive\n    widnow: 9", 4, "did you mean `window`?"),
+    ("sources:\n  s: {topic: t, form: latest}", 2, "unknown key `form`"),
+    (SERVERS + "  tls:\n    cert: x", 7, "did you mean `certificate`?"),
+    ("mcp:", 1, "unknown key `mcp`"),
+    ("prefix: a\n\nprefix: b", 3, "`prefix` is already on line 1"),
+    ("prefix: a\npii:\n\tnames: false", 3, "use spaces"),
+    ("prefix: a\nblobs: 'open\npii: {}\n", 2, "not valid YAML"),
+    ("pii:\n    names: false\n  regions: []", 3, "indentation"),
+    ("prefix: a\n---\nprefix: b", 2, "second YAML document"),
+    ("pii: {regions: ${R}}", 1, 'write "${NAME}" in quotes'),
+    ("prefix: a\nblobs: \x07", 2, "control character"),
+    (b"prefix: a\nblobs: caf\xe9", 2, "save the file as UTF-8"),
+    ("- a", 1, "the file must hold keys"),
+    ("\nprefix: ${UNSET}", 2, "${UNSET} is not set; export UNSET"),
+    ("stages:\n  infer:\n    partitions: ${UNSET}", 3, "${UNSET} is not set"),
+    ("prefix: a b", 1, "letters, digits"),
+    ("stages:\n  infr: {}", 2, "'infer'"),
+    ("stages:\n  infer: {partitions: 0}", 2, "`stages.infer.partitions` must be greater than or equal to 1"),
+    ("stages:\n  infer: {partitions: true}", 2, "must be a whole number"),
+    ("delivery: {drain: soon}", 1, "such as 30s"),
+    ("models:\n  m: {model: x}", 2, "`models.m.provider` is missing"),
+    ("models:\n  m: {provider: openai, api_key: k}", 2, "has no `model`"),
+    ("models:\n  m: {provider: openai, model: x}", 2, "export OPENAI_API_KEY"),
+    ("models:\n  m: {provider: openai, model: x, base_url: 'localhost:80'}", 2, "starts with http://"),
+    ("models:\n  m: {provider: extractive, window: 1024}", 2, "no room for input"),
+    (MODEL + "tiers:\n  standard:\n    - m\n    - mm", 6, "unknown model `mm`; did you mean `m`?"),
+    ("tools: [tool.py]", 1, "no Python file `tool.py`"),
+    ("sources:\n  s:\n    topic: t\n    agent: aa", 4, "unknown agent `aa`; did you mean `a`?"),
+    ("sources:\n  s: {topic: t}\n  z: {topic: t}", 3, "both read t"),
+    ("sources:\n  s: {topic: t, results: {topic: t}}", 2, "which source `s` reads"),
+    ("sources:\n  s: {topic: towpath.results}", 2, "which source `s` reads"),
+    ("sources:\n  s: {topic: t, format: json}", 2, "avro from source `default` and json from `s`"),
+    ("prefix: p\nsources:\n  s: {topic: p.infer}", 3, "Towpath uses p.infer"),
+    ("sources:\n  s: {topic: t, results: {topic: towpath.dlq.x}}", 2, "Towpath uses towpath.dlq.x"),
+    ("redis: redis://r", 1, "`kafka` is not"),
+    (SERVERS.replace("redis: redis://r", ""), 4, "`redis` is not"),
+    (SERVERS.replace("blobs: /b", ""), 4, "share `blobs`"),
+    (SERVERS.replace("secret:", "#"), 4, "share a `secret`"),
+    (SERVERS + "  sasl: {mechanism: plain, username: u}", 6, "needs `password`"),
+    (SERVERS + "  sasl: {mechanism: oauthbearer, username: u, password: p}", 6, "needs `token_url`"),
+    (SERVERS + "  tls: {ca: gone.pem}", 6, "is not there"),
+    ("#" * 300_000, 1, "is over 256 KiB"),
+    ("a: " + "[" * 40 + "]" * 40, 1, "levels deep"),
+    ("- " * 3000, 1, "levels deep"),
+    ("a: &a {<<: *a}", 1, "levels deep"),
+    (BOMB, 1, "fewer aliases"),
+]
+
+
+@pytest.mark.parametrize(("text", "line", "expected"), WRONG_SETTINGS, ids=[row[2] for row in WRONG_SETTINGS])
+def test_wrong_settings_give_one_line_with_the_place_and_the_remedy(folder, text, line, expected):
+    if "models:" in str(text) and "tiers" not in text:
+        text += "\ntiers: {standard: m}"
+    [problem] = folder.write("towpath.yaml", text).problems()
+    assert problem.startswith(f"towpath.yaml:{line}: ")
+    assert expected in problem
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "expected"),
+    [
+        ("", 1, "`name` is missing"),
+        ("name: a\nlimits: {turn: 2}", 2, "did you mean `turns`?"),
+        ("name: a\ndelegates: [b]", 2, "unknown key `delegates`"),
+        ("name: a\nanswer: {when_unsure: review}", 2, "must be 'ask'"),
+        ("name: a\nlimits:\n  ttl: 8d", 3, "`limits.ttl` must be less"),
+        ("name: a\nprompt: support", 2, "NAME@VERSION"),
+        ("name: a\nprompt: b@1", 2, "write prompts/b/1.md"),
+        ("name: a\ntools: [find]", 2, "unknown tool `find`"),
+        ("name: a\nknowledge: [k, k]", 2, "listed twice"),
+    ],
+)
+def test_a_wrong_agent_gives_one_line_with_the_place_and_the_remedy(folder, text, line, expected):
+    [problem] = folder.write("agents/a.yaml", text).problems()
+    assert problem.startswith(f"agents/a.yaml:{line}: ")
+    assert expected in problem
+
+
+def test_the_problems_of_all_files_come_at_once(folder):
+    folder.write("towpath.yaml", MODEL + "tiers: {standard: m}").write("tools.py", "import absent_module")
+    folder.write("agents/b.yml", "name: a").write("agents/c.yaml", "name: c\nmodel: standrd")
+    folder.write("agents/d.yaml", "nam: d\nauthority: total")
+    problems = folder.problems()
+    places = [
+        "tools.py:1",
+        "agents/b.yml:1",
+        "agents/d.yaml:1",
+        "agents/d.yaml:2",
+        "agents/d.yaml:1",
+        "agents/c.yaml:2",
+    ]
+    assert sorted(problem.split(": ")[0] for problem in problems) == sorted(places)
+    assert "unknown tier `standrd`; did you mean `standard`?" in problems[-1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "secret: X",
+        "secret: ${KEY}",
+        "secret: [X]",
+        "secret: *X",
+        "secret: !X",
+        "secret: !X!a b",
+        "secret: 'X",
+        "secret: {X}",
+        "secret: a: X",
+        "secret:X",
+        "secret: ${KEY:-X}",
+        "redis: http://u:X@host",
+        "redis: redis://u:X/a@host",
+        "schema_registry: {url: 'ftp://u:X@h'}",
+        "schema_registry: {url: 'http://h', password: a,X}",
+        "schema_registry: {url: 'http://h', password:X}",
+        "models: {m: {provider: X}}",
+        "models: {m: {provider: openai, model: m, api_key: 'X\u200b'}}",
+    ],
+)
+def test_no_error_quotes_a_secret(folder, text):
+    assert SECRET not in str(folder.write("towpath.yaml", text.replace("X", SECRET)).problems(KEY=SECRET))
+
+
+def test_files_as_people_save_them_load_the_same(folder):
+    folder.write("towpath.yaml", MODEL + "tiers: {standard: [m]}\nstages: {infer: {}}")
+    plain = folder.write("agents/a.yaml", "name: a\nauthority: supervised\nknowledge: [k]").load()
+    for name in ("towpath.yaml", "agents/a.yaml"):
+        (folder.root / name).unlink()
+    saved = "\ufeff---\n" + MODEL.replace("openai", "OpenAI") + "tiers:\n  standard: m\npii:\nstages:\n  infer:\n"
+    folder.write("towpath.yml", saved.replace("\n", "\r\n")).write("agents/._a.yaml", b"\x00\x05")
+    folder.write("agents/A.YML", "name: a\r\nauthority: Supervised\r\nknowledge: k\r\nlimits: {ttl: 10M, turns: }")
+    assert folder.load() == plain
+
+
+def test_scalars_mean_what_they_look_like(folder):
+    text = "pii: {regions: [NO]}\nmodels:\n  m: {provider: openai, model: 4.10, api_key: 0123}\ntiers: {standard: m}"
+    loaded = folder.write("towpath.yaml", text).load().settings
+    assert loaded.pii.regions == ("NO",)
+    assert (loaded.models["m"].model, loaded.models["m"].key({})) == ("4.10", "0123")
+
+
+def test_variables_fill_fields_of_any_type_and_are_never_parsed_as_yaml(folder):
+    folder.write("towpath.yaml", "# ${COMMENT}\nblobs: /${A}/$${B}\nstages:\n  infer:\n    partitions: ${N}")
+    loaded = load_settings(folder.root, {"A": "x: ${N} #", "N": "12"})
+    assert (loaded.blobs, loaded.stage("infer").partitions) == ("/x: ${N} #/${B}", 12)
+
+
+def test_offline_needs_no_variable_but_still_finds_mistakes(folder):
+    text = (
+        "models:\n  m: {provider: '${P}', model: '${M}', base_url: '${U}', window: '${W}'}\ntiers: {standard: m}\n"
+        "kafka: {bootstrap: '${K}', sasl: {mechanism: '${S}'}}\nredis: ${R}\nsecret: ${S}\n"
+        "schema_registry: {url: '${U}'}\nsources: {s: {topic: '${T}'}}\n"
+    )
+    project = folder.write("towpath.yaml", text).load(offline=True)
+    assert [name for name, _ in project.models_for(project.agents["a"])] == ["m"]
+    [problem] = folder.write("towpath.yaml", text + "prefx: ${P}").problems(offline=True)
+    assert "did you mean `prefix`?" in problem
+
+
+def test_a_tier_keeps_its_order_and_anchors_share_settings(folder):
+    assert folder.load().models_for(folder.load().agents["a"])[0][1].provider == "extractive"
+    text = "models:\n  m: &m {provider: openai, model: x}\n  n: {<<: *m, model: y}\ntiers: {standard: [n, m]}"
+    project = folder.write("towpath.yaml", text).load(OPENAI_API_KEY="k")
+    assert [model.model for _, model in project.models_for(project.agents["a"])] == ["y", "x"]
+
+
+def test_certificates_are_found_from_the_projects_folder(folder):
+    folder.write("ca.pem", "").write("towpath.yaml", SERVERS + "  tls: {ca: ca.pem}")
+    assert folder.load().settings.kafka.tls.ca == folder.root.resolve() / "ca.pem"
+
+
+def test_a_folder_that_is_no_project_says_how_to_make_one(tmp_path):
+    with pytest.raises(ProjectError, match="towpath init"):
+        load_settings(tmp_path)
+
+
+PIECES = [*"{}[],:-?!&*|>'\"#%@\\\n\t ", ": ", "\n  ", "<<: ", "${X}", "!!set ", "---\n", "null", "1", "a"]
+PIECES += ["kafka", "tls", "models", "tiers", "sources", "results", "topic", "tools", "from"]
+
+
+@settings(
+    max_examples=200, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
+)
+@given(pieces=st.lists(st.sampled_from(PIECES), max_size=14), offline=st.booleans())
+def test_any_text_loads_or_is_refused_with_a_place(folder, pieces, offline):
+    try:
+        folder.write("towpath.yaml", "".join(pieces)).load(offline=offline)
+    except ProjectError as error:
+        assert all(line.startswith("towpath.yaml:") for line in str(error).splitlines())

@@ -1,0 +1,174 @@
+import asyncio
+import json
+import resource
+import socket
+import time
+import traceback
+from email.utils import formatdate
+
+import pytest
+from aiohttp import web
+
+from tests.providers.servers import PROVIDERS, agent, call, request, result, serving, user
+from towpath.errors import ProjectError, RetryLaterError, StepError
+from towpath.schemas.envelope import Part
+
+PRIVATE = "the-customer-wrote-this"
+
+
+@pytest.fixture(params=PROVIDERS)
+async def server(request):
+    async with serving(request.param) as server:
+        yield server
+
+
+def refusal(status, message="", **headers):
+    return web.json_response({"error": {"message": f"{message} {PRIVATE}"}}, status=status, headers=headers)
+
+
+async def failure(model, kind):
+    with pytest.raises(kind) as caught:
+        await model.complete(request())
+    assert PRIVATE not in "".join(traceback.format_exception(caught.value))
+    return caught.value
+
+
+async def test_a_busy_provider_is_asked_once_and_left_to_the_caller(server):
+    model = server.model()
+    for count, status in enumerate((408, 409, 429, 500, 502, 503, 529), 1):
+        server.replies = [refusal(status, **{"x-should-retry": "true"})]
+        await failure(model, RetryLaterError)
+        assert len(server.requests) == count
+
+
+async def test_the_wait_that_a_provider_asks_for_is_passed_on_within_bounds(server):
+    model = server.model()
+    for headers, wait_s in [
+        ({"Retry-After": "7"}, 7),
+        ({"Retry-After": "1", "retry-after-ms": "250"}, 0.25),
+        ({"Retry-After": formatdate(time.time() + 600, usegmt=True)}, 600),
+        ({"Retry-After": "999999"}, 3600),
+        *(({"Retry-After": odd}, 0) for odd in ("soon", "-5", "nan", "")),
+    ]:
+        server.replies = [refusal(429, **headers)]
+        assert (await failure(model, RetryLaterError)).after_s == pytest.approx(wait_s, rel=0.05)
+
+
+async def test_a_failure_that_a_repeat_cannot_cure_says_which_it_is(server):
+    model = server.model()
+    for reply, code in [
+        (refusal(401), "model_key_refused"),
+        (refusal(403), "model_key_refused"),
+        (refusal(402), "model_out_of_credit"),
+        (refusal(429, "insufficient_quota"), "model_out_of_credit"),
+        (refusal(400, "Your credit balance is too low"), "model_out_of_credit"),
+        (refusal(400, "context_length_exceeded"), "model_context_too_long"),
+        (refusal(400, "prompt is too long: 9 tokens > 8 maximum"), "model_context_too_long"),
+        (refusal(400, "exceeds the available context size"), "model_context_too_long"),
+        (refusal(413), "model_context_too_long"),
+        (refusal(404), "model_not_found"),
+        (refusal(307, Location=server.url + server.path), "model_not_found"),
+        (refusal(422), "model_refused_request"),
+        (web.Response(text=f"<html>{PRIVATE}</html>"), "model_bad_reply"),
+        (web.Response(body=b"\xff\xfe"), "model_bad_reply"),
+        (web.Response(text="[" * 100_000), "model_bad_reply"),
+        ({"choices": [], "content": PRIVATE}, "model_bad_reply"),
+        ({"choices": [{}], "content": [PRIVATE]}, "model_bad_reply"),
+    ]:
+        server.replies = [reply]
+        assert (await failure(model, StepError)).code == code
+
+
+async def test_a_closed_port_is_retried_later(server):
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        await failure(server.model(base_url=f"http://127.0.0.1:{unlistening.getsockname()[1]}"), RetryLaterError)
+
+
+async def test_a_broken_connection_is_retried_later_and_not_sent_again_unseen(server):
+    model = server.model()
+    await model.complete(request())  # leaves a connection to reuse, which is when HTTP clients resend
+    for count, sent in enumerate((b"", b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{", b"not http\r\n\r\n"), 2):
+
+        async def break_off(incoming, sent=sent):
+            incoming.transport.write(sent)
+            incoming.transport.close()
+            return web.Response()
+
+        server.replies = [break_off]
+        await failure(model, RetryLaterError)
+        assert len(server.requests) == count
+
+
+async def test_the_timeout_bounds_a_reply_that_trickles(server):
+    async def trickle(incoming):
+        response = web.StreamResponse()
+        await response.prepare(incoming)
+        while not server.stopping.is_set() and incoming.transport:
+            await response.write(b" ")
+            await asyncio.sleep(0.02)
+        return response
+
+    server.replies = [trickle]
+    assert "in time" in str(await failure(server.model(timeout=0.2), RetryLaterError))
+
+
+async def test_the_environments_credentials_never_reach_a_base_url(server, monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "AUTH_TOKEN", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"{server.provider.upper()}_{name}", "ambient")
+    monkeypatch.setenv(f"{server.provider.upper()}_CUSTOM_HEADERS", "authorization: ambient\nX-Api-Key: ambient")
+    await server.model().complete(request())
+    await server.model(api_key="own-key\n").complete(request())
+    keyless, keyed = (str(list(each.headers.items())) for each in server.requests)
+    assert "ambient" not in keyless + keyed
+    assert "own-key" in keyed
+
+
+async def test_without_a_base_url_the_key_comes_from_the_environment(server, monkeypatch):
+    prefix = server.provider.upper()
+    monkeypatch.setenv(f"{prefix}_BASE_URL", server.url + ("/v1" if prefix == "OPENAI" else ""))
+    monkeypatch.delenv(f"{prefix}_API_KEY", raising=False)
+    with pytest.raises(ProjectError, match=f"export {prefix}_API_KEY"):
+        server.model(base_url=None)
+    monkeypatch.setenv(f"{prefix}_API_KEY", "ambient")
+    await server.model(base_url=None).complete(request())
+    assert "ambient" in server.requests[0].headers["Authorization"]
+
+
+async def test_half_a_character_crashes_nothing_in_either_direction(server):
+    server.replies = [web.Response(text=json.dumps(server.default).replace("Shipped.", r"caf\u00e9 \ud83d"))]
+    history = user("a \ud83d"), agent(call("a", '{"order": "\udc00"}')), result("a", "\udc00")
+    reply = await server.model().complete(request(*history))
+    assert reply.parts == (Part(text="café ?"),)
+
+
+async def test_a_history_with_empty_and_broken_turns_is_still_accepted(server):
+    history = (
+        *(user("Evidence"), user("Question"), agent(), user("Say something")),
+        *(agent(Part(text=" "), call("a", '{"order": "7'), call("b", "[1]")), result("a", "", True), result("b")),
+        *(agent(Part(text="Shipped")), user("Cite it")),
+    )
+    await server.model().complete(request(*history))
+    assert all(text in str(server.bodies[0]) for text in ("Evidence", "Question", "Say something", "Cite it"))
+
+
+async def test_unreported_usage_is_estimated_so_that_budgets_hold(server):
+    reply = await server.model().complete(request(user("word " * 800)))
+    assert 800 < reply.input_tokens < 1400
+    assert reply.output_tokens > 0
+
+
+async def test_more_calls_overlap_than_the_sdks_allow_by_default(server):
+    calls = 1100
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 3 * calls), hard))
+    everyone = asyncio.Barrier(calls)
+
+    async def when_all_are_here(_incoming):
+        await asyncio.wait_for(everyone.wait(), 30)
+        return web.json_response(server.default)
+
+    server.replies = [when_all_are_here] * calls
+    model = server.model()
+    replies = await asyncio.gather(*(model.complete(request()) for _ in range(calls)))
+    assert {reply.parts[0].text for reply in replies} == {"Shipped."}
