@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from towpath.errors import ProjectError
 from towpath.project import load_settings
+from towpath.topology.topics import Topology
 
 SECRET = "hunter2secret"
 MODEL = "models:\n  m: {provider: openai, model: x, base_url: 'http://127.0.0.1:1'}\n"
@@ -31,6 +32,9 @@ WRONG_SETTINGS = [
     ("stages:\n  infr: {}", 2, "'infer'"),
     ("stages:\n  infer: {partitions: 0}", 2, "`stages.infer.partitions` must be greater than or equal to 1"),
     ("stages:\n  infer: {partitions: true}", 2, "must be a whole number"),
+    ("pii: {regions: UK}", 1, "ISO country codes"),
+    ("pii:\n  names:\u00a0false\n  regions: US", 2, "no-break space"),
+    ("pii:\n\u00a0\u00a0names: false", 2, "no-break space"),
     ("delivery: {drain: soon}", 1, "such as 30s"),
     ("models:\n  m: {model: x}", 2, "`models.m.provider` is missing"),
     ("models:\n  m: {provider: openai, api_key: k}", 2, "has no `model`"),
@@ -43,7 +47,7 @@ WRONG_SETTINGS = [
     ("sources:\n  s: {topic: t}\n  z: {topic: t}", 3, "both read t"),
     ("sources:\n  s: {topic: t, results: {topic: t}}", 2, "which source `s` reads"),
     ("sources:\n  s: {topic: towpath.results}", 2, "which source `s` reads"),
-    ("sources:\n  s: {topic: t, format: json}", 2, "avro from source `default` and json from `s`"),
+    ("sources:\n  s: {topic: t, results: {format: json}}", 2, "avro from source `default` and json from `s`"),
     ("prefix: p\nsources:\n  s: {topic: p.infer}", 3, "Towpath uses p.infer"),
     ("sources:\n  s: {topic: t, results: {topic: towpath.dlq.x}}", 2, "Towpath uses towpath.dlq.x"),
     ("redis: redis://r", 1, "`kafka` is not"),
@@ -146,7 +150,7 @@ def test_files_as_people_save_them_load_the_same(folder):
 
 
 def test_scalars_mean_what_they_look_like(folder):
-    text = "pii: {regions: [NO]}\nmodels:\n  m: {provider: openai, model: 4.10, api_key: 0123}\ntiers: {standard: m}"
+    text = "pii: {regions: [no]}\nmodels:\n  m: {provider: openai, model: 4.10, api_key: 0123}\ntiers: {standard: m}"
     loaded = folder.write("towpath.yaml", text).load().settings
     assert loaded.pii.regions == ("NO",)
     assert (loaded.models["m"].model, loaded.models["m"].key({})) == ("4.10", "0123")
@@ -175,6 +179,16 @@ def test_a_tier_keeps_its_order_and_anchors_share_settings(folder):
     text = "models:\n  m: &m {provider: openai, model: x}\n  n: {<<: *m, model: y}\ntiers: {standard: [n, m]}"
     project = folder.write("towpath.yaml", text).load(OPENAI_API_KEY="k")
     assert [model.model for _, model in project.models_for(project.agents["a"])] == ["y", "x"]
+
+
+def test_every_topic_of_the_topology_is_refused_as_a_source(folder):
+    for topic in Topology(folder.load().settings).topics.keys() - {"towpath.requests"}:
+        assert topic in folder.write("towpath.yaml", f"sources: {{s: {{topic: {topic}}}}}").problems()[0]
+
+
+def test_a_json_source_can_share_the_default_results_topic(folder):
+    settings = folder.write("towpath.yaml", "sources: {s: {topic: t, format: json}}").load().settings
+    assert len(set(Topology(settings).results.values())) == 1
 
 
 def test_certificates_are_found_from_the_projects_folder(folder):

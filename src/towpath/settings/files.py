@@ -32,6 +32,7 @@ S = TypeVar("S", bound=Section)
 
 _TAG = "tag:yaml.org,2002:"
 _VARIABLE = re.compile(r"\$(\$?)\{([^}]*)\}")
+_NO_BREAK_SPACE = "has a no-break space, as text copied from a web page does; use plain spaces"
 _REMEDIES = {
     "missing": "is missing; add it",
     "model_type": "must hold keys, as in `key: value`",
@@ -146,6 +147,9 @@ class YamlFile:
             line = _line(key)
             if not isinstance(key, ScalarNode):
                 self._problems.add(self._on_line(line, "a value that starts with `{` or `[` needs quotes around it"))
+            elif "\u00a0" in key.value:
+                self._problems.add(self._on_line(line, _NO_BREAK_SPACE))
+                self._problems.raise_any()  # the nesting is wrong from here on
             elif key.tag == _TAG + "merge":
                 merged += value.value if isinstance(value, SequenceNode) else [value]
             elif node.flow_style and value.tag == _TAG + "null" and value.value == "" and _adjoins(key, value):
@@ -232,6 +236,9 @@ def _syntax_problem(error: MarkedYAMLError, text: str) -> tuple[int, str]:
     began = error.context_mark if "block" not in (error.context or "") else None
     line = (began or error.problem_mark).line + 1
     source = "".join(text.split("\n")[line - 1 : line])
+    for number in (line, line - 1):  # after a colon, one is noticed a line late
+        if "\u00a0" in "".join(text.split("\n")[number - 1 : number]):
+            return number, _NO_BREAK_SPACE
     if "\t" in source:
         return line, "has a tab; use spaces"
     if "single document" in (error.context or ""):

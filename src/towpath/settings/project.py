@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, field_validator
 
 from towpath.settings.fields import Name, Seconds, Section, TopicName, Url
 from towpath.settings.servers import KafkaSettings, RegistrySettings
@@ -46,6 +46,16 @@ class Pii(Section):
     """People's names are not found, so `true` is refused."""
     regions: tuple[str, ...] = ("US", "GB")
     """Countries whose phone numbers are recognised when written without a country code."""
+
+    @field_validator("regions")
+    @classmethod
+    def _known_countries(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        from phonenumbers import SUPPORTED_REGIONS  # slow to import, and most projects keep the default
+
+        regions = tuple(region.upper() for region in given)
+        if not SUPPORTED_REGIONS.issuperset(regions):
+            raise ValueError("write two-letter ISO country codes, such as US, GB or DE")
+        return regions
 
 
 class Delivery(Section):
