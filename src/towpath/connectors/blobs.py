@@ -162,6 +162,10 @@ class _Bucket:
             raise ProjectError(f"blobs: write {url.scheme}://BUCKET/PATH, with no option but ?identity=machine")
         self._url = location.partition("?")[0]
         config: Any = {} if url.query else _credentials(url.scheme)
+        if url.scheme == "s3" and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
+            config["endpoint"] = endpoint
+        # Client options replace those that obstore would read from the environment.
+        allow_http = os.environ.get("AWS_ALLOW_HTTP" if url.scheme == "s3" else "GOOGLE_ALLOW_HTTP") in ("true", "1")
 
         from obstore.exceptions import BaseError
         from obstore.store import from_url
@@ -170,7 +174,7 @@ class _Bucket:
             self._store = from_url(
                 self._url,
                 config=config,
-                client_options={"timeout": _TIMEOUT, "connect_timeout": _CONNECT_TIMEOUT},
+                client_options={"timeout": _TIMEOUT, "connect_timeout": _CONNECT_TIMEOUT, "allow_http": allow_http},
                 retry_config={"max_retries": 0},  # `patiently` decides how long to wait
             )
         except (BaseError, ValueError):

@@ -112,7 +112,6 @@ class Registry:
         self, request: Callable[[], Awaitable[T]], final: Callable[[int, int, str], TowpathError | None]
     ) -> T:
         """`final` picks out the refusals that waiting cannot cure. Everything else is an outage."""
-        import httpx
         from confluent_kafka.schema_registry.error import SchemaRegistryError
 
         async def attempt() -> T:
@@ -124,11 +123,9 @@ class Registry:
                     raise fault from None
                 remedy = "`username` and `password`" if status in (401, 403) else "that it is up, and its `url`"
                 raise UnreachableError(f"{self._name} answers HTTP {status}; check {remedy}") from None
-            except (httpx.HTTPError, OSError) as error:
+            except Exception as error:  # the client passes on the faults of whichever HTTP library it found
                 problem = type(error).__name__
                 raise UnreachableError(f"{self._name} is unreachable ({problem}); start it, or fix its `url`") from None
-            except (ValueError, AttributeError):
-                raise UnreachableError(f"{self._name} does not answer as a registry; check its `url`") from None
 
         return await patiently(attempt)
 

@@ -7,6 +7,8 @@ from towpath.harness.guards.labels import label_before
 
 MIN_DIGITS = 12
 _MAX_DIGITS = 19
+_MAX_PHONE_DIGITS = 15
+_MAX_STRAY_GROUPS = 6  # after more, the run is a table of figures, where any four may pass the checks by chance
 _ISSUED = re.compile(
     r"4\d{12}(?:\d{3}){0,2}"  # Visa
     r"|(?:5[1-5]\d\d|222[1-9]|22[3-9]\d|2[3-6]\d\d|27[01]\d|2720)\d{12}"  # Mastercard
@@ -34,20 +36,24 @@ def cards(text: str, start: int, end: int, field: str) -> Iterator[tuple[int, in
     from stdnum import luhn
 
     label = label_before(text, start, field)
-    floor = start
+    floor, strays = start, 0
     for first in _START.finditer(text, start, end):
         at = first.start()
         labelled = label == "card" and at == start
         if at < floor or (not labelled and _PART_OF_A_NAME.match(text, at)):
             continue
-        for layout in (*_LAYOUTS, _ANY_LAYOUT) if labelled else _LAYOUTS:
+        layouts = _LAYOUTS if strays <= _MAX_STRAY_GROUPS else _LAYOUTS[:1]
+        strays += 1
+        for layout in (*layouts, _ANY_LAYOUT) if labelled else layouts:
             if not (match := layout.match(text, at, end)):
                 continue
             digits = _NOT_DIGIT.sub("", match[0])
+            if match[0].count(".") == 1 or (text[at - 1 : at] == "+" and len(digits) <= _MAX_PHONE_DIGITS):
+                break  # a fraction, or a phone number
             if digits == match[0] and not labelled and _is_an_id(text, match, label == "id" and at == start):
                 break
             if (labelled or _ISSUED.fullmatch(digits)) and luhn.is_valid(digits):
-                floor = match.end()
+                floor, strays = match.end(), 0
                 yield at, floor, digits
                 break
 

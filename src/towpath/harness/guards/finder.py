@@ -15,11 +15,20 @@ _MAX_PASSES = 4
 _MASK = "\0"
 _UUID = r"(?<![0-9A-Za-z])[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}(?![0-9A-Za-z])"
 _SEPARATOR = r"[ ()./_-]"
-_RUN = re.compile(rf"{_UUID}|(?P<run>(?:\(?\+ ?)?\(?[0-9](?:{_SEPARATOR}{{0,3}}+[0-9]){{{phones.MIN_DIGITS - 1},}}+)")
-# Most requests end here: no @, no escape, and no long number but an id with a prefix, such as ORD-800000123.
+_OPENING = r"(?:\((?=\+?[0-9]{1,5}\))\+?|\+ ?\(?)?"  # any other bracket is the sentence's
+_LABEL_ENDINGS = "TEL|ONE|FAX|ILE|ELL|MOB|ARD|PAN|ISA|.CC"
+_RUN = re.compile(rf"{_UUID}|(?P<run>{_OPENING}[0-9](?:{_SEPARATOR}{{0,3}}+[0-9]){{{phones.MIN_DIGITS - 1},}}+)")
+# Most requests end here. It begins with a character class because the engine skips quickly to those.
 _WORTH_READING = re.compile(
-    r"[@\\%0-9](?:(?<![0-9])|(?<![0-9].)(?:(?<![A-Z]-.)|(?<=(?:EL|NE|AX|LE|LL|CC|AN|SA)-.)|(?<=ARD-.)|(?=[0-9]*+\W{1,3}[0-9]))"
-    rf"(?:{_SEPARATOR}{{0,3}}+[0-9]){{{phones.MIN_DIGITS - 1}}})"
+    rf"""[@\\%0-9] (?:
+        (?<![0-9])                                           # an @ or an escape; or
+      | (?<![0-9].)                                          # the first digit
+        (?: (?<![A-Z]-.)                                     # of something other than ORD-800000123,
+          | (?<=(?:{_LABEL_ENDINGS})-.)                      # or of TEL-4155552671,
+          | (?=[0-9]*+{_SEPARATOR}{{1,3}}[0-9]) )            # or of an id that runs into another number
+        (?:{_SEPARATOR}{{0,3}}+[0-9]){{{phones.MIN_DIGITS - 1}}}
+    )""",
+    re.VERBOSE,
 )
 
 
@@ -68,7 +77,7 @@ def _numbers(text: str, regions: Sequence[str], field: str) -> Iterator[tuple[st
         start, end = match.span()
         if not match["run"] or start < floor:
             continue
-        may_hold_a_card = end - start >= cards.MIN_DIGITS and "+" not in match[0]
+        may_hold_a_card = end - start >= cards.MIN_DIGITS
         spans = [("CARD", *span) for span in cards.cards(text, start, end, field)] if may_hold_a_card else []
         # The rest of a run that held a card is read on the next pass.
         for span in spans or [("PHONE", *span) for span in reader.within(start, end)]:

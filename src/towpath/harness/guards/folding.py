@@ -18,7 +18,7 @@ class Folded:
     __slots__ = ("_at", "_lost", "text")
 
     def __init__(self, original: str) -> None:
-        self._at: list[int] = []  # offsets in `text` where an escape stood
+        self._at: list[float] = []  # where in `text` each escape stood; one that vanished, between two characters
         self._lost = [0]  # characters dropped up to and including each of them
         text = original
         if "\\" in text or "%" in text or not text.isascii():
@@ -28,7 +28,8 @@ class Folded:
         self.text = text
 
     def original(self, start: int, end: int) -> tuple[int, int]:
-        return start + self._lost[bisect_left(self._at, start)], end + self._lost[bisect_left(self._at, end)]
+        """The span in the original, without the invisible characters on either side of it."""
+        return start + self._lost[bisect_left(self._at, start)], end + self._lost[bisect_left(self._at, end - 0.5)]
 
     def _unescape(self, match: re.Match[str]) -> str:
         if digits := match["code"] or match["percent"]:
@@ -39,8 +40,7 @@ class Folded:
             plain = "/" if letter == "/" else "\n"
         else:
             plain = ""
-        # What vanishes is counted with the character before it, so that no span begins with it.
-        self._at.append(match.start() - self._lost[-1] - (not plain))
+        self._at.append(match.start() - self._lost[-1] - (0 if plain else 0.5))
         self._lost.append(self._lost[-1] + len(match[0]) - len(plain))
         return plain
 

@@ -8,7 +8,7 @@ Label = Literal["phone", "card", "id", ""]
 _REACH_CHARS = 48
 _WORDS: dict[Label, str] = {
     "phone": "phone phones telephone tel ph mobile mob cell cellphone fax landline whatsapp sms msisdn "
-    "call called calling ring dial text reach contact",
+    "call calls called calling ring dial text texts reach contact",
     "card": "card cards cc pan visa mastercard amex maestro discover jcb diners unionpay creditcard",
     "id": "id ids ord order orders invoice ticket case ref reference tracking shipment booking transaction serial sku "
     "isbn imei version build timestamp ts time offset size bytes count amount total price balance",

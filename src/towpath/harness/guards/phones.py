@@ -8,12 +8,14 @@ from towpath.harness.guards.labels import Label, label_before, phone_label_after
 MIN_DIGITS = 7
 _MAX_DIGITS = 17  # E.164's fifteen, after an international prefix
 _MIN_UNLABELLED_DIGITS = 8
+_EXIT_PREFIXES = ("00", "010", "011", "810")  # dialled in place of a plus
 _MAX_WORDS = 8
 _MAX_STRAY_WORDS = 2  # a postcode or a date may come first; after more, the run is a table of figures
 
-_WORD = re.compile(r"(?:[^ /]|/(?<!\d{7}/)(?<!-\d{4}/))+")  # a slash ends an area code, or parts two numbers
+# A slash ends an area code, or parts two numbers. A bracket is the number's only around an area code.
+_WORD = re.compile(r"(?:\(\+?\d{1,5}\)|[^ /()]|/(?<!\d{7}/)(?<!-\d{4}/))+")
 _NOT_DIGIT = re.compile(r"\D")
-_EXTENSION = re.compile(r",? ?(?:x|ext\.? ?|extension )(\d{1,6})(?!\w)", re.IGNORECASE)
+_EXTENSION = re.compile(r",? ?(?:x|ext\.? ?|extension )(\d{1,6})(?![a-z0-9])", re.IGNORECASE)
 _DATE = r"(?:19|20)\d\d([-./])[01]?\d\1[0-3]?\d|[0-3]?\d([-./])[0-3]?\d\2(?:19|20)?\d\d"
 _OTHER_NUMBER = re.compile(
     rf"(?:^| )(?:{_DATE})(?![\d.-])"
@@ -24,6 +26,7 @@ _OTHER_NUMBER = re.compile(
     r"|^\d{3}-\d\d-\d{4}$|^\d{5}-\d{4}$"  # US social security number, ZIP+4
 )
 _NORTH_AMERICAN = re.compile(r"(?:1[-. ]?)?(?:\(\d{3}\)[- ]?\d{3}[-. ]?|\d{3}([-.])\d{3}\1|\d{3} \d{3}-)\d{4}")
+_TRUNK = re.compile(r"\(?0[1-9]\d{1,3}\)? \d")
 _PART_OF_A_NAME = re.compile(r"(?<=[A-Za-z0-9_#])|(?<=[A-Za-z0-9][-/])|(?<=\d[.,:])(?<!\d{4},)")
 _MONEY_BEFORE = re.compile(r"(?<=[$€£¥₹])|(?<=[$€£¥₹] )|(?<=(?:USD|EUR|GBP) )")
 _GOES_ON = re.compile(r"[A-Za-z0-9_%]|[:,]\d\d(?!\d)| ?(?:[€£¥₹](?! ?\d)|USD|EUR|GBP|dollars|euros|bytes)")
@@ -47,10 +50,10 @@ class Phones:
             label = "phone"
         words = [word.span() for word in _WORD.finditer(text, start, end)]
         strays = floor = 0
-        for index, (first, _) in enumerate(words):
-            if first < floor:
-                continue
+        for index, (first, word_end) in enumerate(words):
             reach = _MAX_WORDS if strays <= _MAX_STRAY_WORDS or text[first] == "(" else 1
+            if first < floor or (reach == 1 and word_end - first < MIN_DIGITS):
+                continue
             ends = [last for _, last in words[index : index + reach] if text[last - 1].isdigit()]
             found = self._starting_at(first, ends, "" if strays else label, start, end)
             if found is None:
@@ -62,12 +65,11 @@ class Phones:
             if label == "phone":
                 self._labelled_end = floor
             strays = 0
-            # In "(415-555-2671)" the bracket is the sentence's.
-            yield first + (text[first] == "(" and ")" not in text[first:floor]), floor, normal
+            yield first, floor, normal
 
     def _starting_at(self, first: int, ends: list[int], label: Label, start: int, end: int) -> tuple[int, str] | None:
         text = self._text
-        if text[first] in "-.)" or _MONEY_BEFORE.match(text, first):
+        if text[first] in "-./_" or _MONEY_BEFORE.match(text, first):
             return None
         if label != "phone" and text[first].isdigit() and first == start and _PART_OF_A_NAME.match(text, first):
             return None
@@ -88,7 +90,7 @@ class Phones:
             normal, valid = _parse(written, digits, self._regions)
             if valid:
                 return last, normal
-            if not doubtful and (labelled or (normal and label != "id" and _dialled(written, whole))):
+            if not doubtful and (labelled or (normal and label != "id" and _dialled(written, last == end))):
                 doubtful = last, normal or digits
         return doubtful
 
@@ -102,19 +104,16 @@ def _worth_parsing(written: str, digits: str, label: Label, whole: bool) -> bool
     if len(digits) < _MIN_UNLABELLED_DIGITS or (label == "id" and written == digits):
         return False
     # Out of a longer run, only a familiar grouping counts: some stretch of any row of figures is a valid number.
-    return whole or " " not in written or written[0] in "+(0" or _familiar(written)
+    return (
+        whole or " " not in written or written[0] in "+(0" or bool(_NORTH_AMERICAN.fullmatch(written.replace(" ", "-")))
+    )
 
 
-def _familiar(written: str) -> bool:
-    return _NORTH_AMERICAN.fullmatch(written.replace(" ", "-")) is not None
-
-
-def _dialled(written: str, whole: bool) -> bool:
+def _dialled(written: str, ends_its_run: bool) -> bool:
     """Written as nothing but a phone number is, so that one outside the assigned ranges counts too."""
     if "+" in written:
         return written.count(".") != 1
-    trunk = whole and written.lstrip("(")[:1] == "0" and " " in written and not written.startswith(("0 ", "00"))
-    return trunk or _NORTH_AMERICAN.fullmatch(written) is not None
+    return bool((ends_its_run and _TRUNK.match(written)) or _NORTH_AMERICAN.fullmatch(written))
 
 
 def _parse(written: str, digits: str, regions: Sequence[str]) -> tuple[str, bool]:
@@ -130,10 +129,10 @@ def _parse(written: str, digits: str, regions: Sequence[str]) -> tuple[str, bool
         if phonenumbers.is_possible_number_with_reason(number) != phonenumbers.ValidationResult.IS_POSSIBLE:
             continue
         normal = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
-        if region and not digits.endswith(normal[1:]):
-            # Without its trunk prefix, a Unix time would be a British number.
+        if region and digits != normal[1:] and not digits.startswith(_EXIT_PREFIXES):
+            # The parser forgives a missing or repeated trunk prefix, which would make phones of Unix times.
             national = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL)
-            if not digits.endswith(_NOT_DIGIT.sub("", national)):
+            if digits != _NOT_DIGIT.sub("", national):
                 continue
         if phonenumbers.is_valid_number(number):
             return normal, True

@@ -171,7 +171,15 @@ def _replace(text: str, found: Iterable[Found], tokens: dict[Identity, str]) -> 
 def _map_leaves(value: Any, field: str, change: Callable[[str, str | int], object]) -> Any:
     """A copy with `change` applied to each key, string and whole number, given the name of the field it is in."""
     if isinstance(value, dict):
-        return {_map_leaves(key, "", change): _map_leaves(item, str(key), change) for key, item in value.items()}
+        copy: dict[Any, Any] = {}
+        for key, item in value.items():
+            name = wanted = _map_leaves(key, "", change)
+            repeat = 1
+            while name in copy:  # two spellings of one value, which now share a token
+                repeat += 1
+                name = f"{wanted} ({repeat})"
+            copy[name] = _map_leaves(item, str(key), change)
+        return copy
     if isinstance(value, list | tuple):
         return type(value)(_map_leaves(item, field, change) for item in value)
     return change(field, value) if isinstance(value, str | int) and not isinstance(value, bool) else value

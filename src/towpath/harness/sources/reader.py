@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
-import pydantic_core
 
 from towpath.connectors.log import MAX_RECORD_BYTES, Record
 from towpath.errors import BadRecordError, StepError
 from towpath.harness.sources.expressions import Event, key_text
 from towpath.harness.sources.request import Fields, checked, identifier
+from towpath.harness.sources.salvage import readable_members
 from towpath.harness.sources.tracing import trace_context
 from towpath.schemas.public import Request
 from towpath.settings.project import Pii
@@ -115,12 +115,14 @@ class SourceReader:
             return record.position
         whole = event is not None
         if event is None:
-            data, whole = _salvage_json(record.value or b"") if self.source.format == "json" else (None, False)
+            data, whole = (
+                readable_members(_unframed(record.value or b"")) if self.source.format == "json" else (None, False)
+            )
             event = Event(data, record)
         with suppress(BadRecordError, RecursionError):
             if self.source.id or (isinstance(event.data, dict) and (whole or event.data.get("id"))):
                 id = self._id(event, record)
-                return "" if "\ufffd" in id else id
+                return id if id.isprintable() else ""
         return ""
 
 
@@ -155,14 +157,3 @@ def _decode_text(value: bytes) -> str:
 def _not_a_request(error: msgspec.ValidationError) -> BadRecordError:
     hint = "; to read other events, give the source a `template`" if " - at " not in str(error) else ""
     return BadRecordError("invalid_request", f"the record is not a request: {error}{hint}")
-
-
-def _salvage_json(value: bytes) -> tuple[Any, bool]:
-    """What can be read of damaged JSON, and whether that is all of it."""
-    text = _unframed(value).decode(errors="replace")
-    with suppress(ValueError):
-        return pydantic_core.from_json(text), True
-    with suppress(ValueError):
-        # A number at the very end may have lost digits.
-        return pydantic_core.from_json(text.rstrip("0123456789"), allow_partial=True), False
-    return None, False
