@@ -1,5 +1,7 @@
 """Faults, sorted by who acts on them. No message quotes the content of a request or a reply."""
 
+import traceback
+
 
 class TowpathError(Exception):
     """A fault whose message is one line: the thing, the problem and the remedy."""
@@ -35,3 +37,9 @@ class BadRecordError(StepError):
     def __init__(self, code: str, message: str, request_id: str = "") -> None:
         super().__init__(code, message)
         self.request_id = request_id
+
+
+def place_of(error: BaseException) -> str:
+    """Where an error arose, for a log line. Its own message may quote content, and is left out."""
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    return "".join(f" < {frame.filename}:{frame.lineno}" for frame in reversed(frames))

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from towpath.cli import build, demo, dlq, operate, producers, runs, use
 from towpath.errors import TowpathError
 
 
@@ -11,6 +12,11 @@ from towpath.errors import TowpathError
 @click.version_option(package_name="towpath")
 def towpath() -> None:
     """LLM agents as a Kafka dataflow. Run these commands in a project's folder."""
+
+
+for module in (build, demo, use, runs, dlq, producers, operate):
+    for command in module.commands:
+        towpath.add_command(command)
 
 
 def main() -> None:

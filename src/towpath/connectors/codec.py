@@ -32,7 +32,7 @@ def frame_of(data: bytes) -> bytes:
 
 
 class Codec:
-    def __init__(self, log: Log, schemas_topic: str, registry: "Registry | None" = None) -> None:
+    def __init__(self, log: Log, schemas_topic: str | None, registry: "Registry | None" = None) -> None:
         self._log = log
         self._topic = schemas_topic
         self._registry = registry
@@ -61,12 +61,19 @@ class Codec:
         return codec
 
     async def publish(self, schemas: Iterable[Schema]) -> None:
+        assert self._topic
         deliveries = []
         for schema in schemas:
-            self._writers[schema.frame] = schema.parsed
+            self.learn(schema)
             deliveries.append(self._log.send(self._topic, schema.frame[2:].hex().encode(), schema.text.encode()))
         for delivery in deliveries:
             await delivery
+
+    def learn(self, schema: Schema) -> None:
+        self._writers.setdefault(schema.frame, schema.parsed)
+
+    def frame_for(self, kind: type[Wire], topic: str) -> bytes:
+        return self._registered.get((topic, kind.__name__)) or shipped(kind.__name__).frame
 
     def encode(self, value: Wire, topic: str) -> bytes:
         plain = msgspec.to_builtins(value, builtin_types=(bytes, datetime))
@@ -74,9 +81,7 @@ class Codec:
             frame = value.unknown[_WRITER]
             writer, plain = self._writers[frame], restore_unknown(plain)
         else:
-            name = type(value).__name__
-            schema = shipped(name)
-            frame, writer = self._registered.get((topic, name), schema.frame), schema.parsed
+            frame, writer = self.frame_for(type(value), topic), shipped(type(value).__name__).parsed
         buffer = io.BytesIO()
         buffer.write(frame)
         fastavro.schemaless_writer(buffer, writer, plain)
@@ -110,23 +115,22 @@ class Codec:
             if self._registry is None:
                 raise StepError("unknown_schema", "the value has Confluent framing; set `schema_registry`")
             self._writers[frame] = await self._registry.schema(int.from_bytes(frame[1:]))
-        else:
+        elif self._topic:
             async with self._reading:
                 if frame not in self._writers:
-                    await self._catch_up()
+                    await self._catch_up(self._topic)
         if frame not in self._writers:
             raise StepError(
                 "unknown_schema", f"no schema has fingerprint {frame[2:].hex()}; run `towpath schemas register FILE`"
             )
         return self._writers[frame]
 
-    async def _catch_up(self) -> None:
-        ends = await self._log.ends(self._topic)
+    async def _catch_up(self, topic: str) -> None:
+        ends = await self._log.ends(topic)
         if ends == self._read_to:
             return
-        async for records in self._log.read(self._topic, self._read_to):
+        async for records in self._log.read(topic, self._read_to):
             for record in records:
                 if record.value and record.key and len(record.key) == 16:  # other keys hold facts about the project
-                    schema = Schema.parse(record.value.decode())
-                    self._writers.setdefault(schema.frame, schema.parsed)
+                    self.learn(Schema.parse(record.value.decode()))
         self._read_to = ends

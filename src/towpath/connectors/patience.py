@@ -32,11 +32,11 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
             if tries >= TRIES_IN_A_COMMAND and not in_worker.get():
                 raise
             if in_worker.get():
-                _report(str(error))
+                report(str(error))
         await asyncio.sleep(min(LONGEST_PAUSE_S, FIRST_PAUSE_S * 2 ** min(tries - 1, 10)))
 
 
-def _report(problem: str) -> None:
+def report(problem: str) -> None:
     now = asyncio.get_running_loop().time()
     if now - _reported_at.get(problem, -REPORT_EVERY_S) >= REPORT_EVERY_S:
         _reported_at[problem] = now

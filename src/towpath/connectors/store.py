@@ -99,7 +99,7 @@ class Store:
 
     async def _exchange(self, commands: list[tuple[Argument, ...]]) -> list[Any]:
         if self._connection is None:
-            self._connection = self._client.connection_pool.make_connection()
+            self._connection = self._client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
         connection = self._connection
         await connection.send_packed_command(connection.pack_commands(commands), check_health=False)
         outcomes = []

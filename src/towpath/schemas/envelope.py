@@ -90,6 +90,16 @@ class Ending(Wire, frozen=True, kw_only=True):
     citations: tuple[Citation, ...] = ()
     confidence: float | None = None
     error: Fault | None = None
+    dead_letter: bool = False  # the run can be redriven from `error.stage`
+
+
+class Layout(Wire, frozen=True, kw_only=True):
+    """How `assemble` fitted the run into the model's window."""
+
+    left_out: tuple[str, ...] = ()  # labels of evidence
+    memory_turns: int = 0
+    result_chars: int = 0  # of each tool result
+    output_tokens: int = 0
 
 
 class Task(Wire, frozen=True, kw_only=True):
@@ -109,6 +119,7 @@ class Task(Wire, frozen=True, kw_only=True):
     origin_agent: str = ""
     ancestors: tuple[str, ...] = ()  # the delegation path, as run ids; its length is the depth
     attempt: int = 1
+    follows: str = ""  # the run that this one redrives
     first_run_id: str = ""  # of attempt 1; tools' idempotency keys derive from it
     admitted_at: int = 0
     ttl_ms: int = 0
@@ -128,14 +139,15 @@ class Envelope(Wire, frozen=True, kw_only=True):
     earlier: str = ""  # SHA-256 of the Segment before `messages`
     prompt: str = ""  # name@version
     prompt_hash: str = ""
-    left_out: tuple[str, ...] = ()  # labels of the evidence that did not fit the model's window
+    layout: Layout = Layout()
     usage: Usage = Usage()
     repairs: int = 0
     retries: int = 0
     waits_for: str = ""  # set while the run is parked
     wake_at: int = 0
     note: str = ""  # why it is parked
-    trail: str = ""  # the stages passed so far, separated by spaces; the newest 64
+    in_doubt: tuple[int, ...] = ()  # which calls of the last turn have an unknown outcome
+    trail: str = ""  # the stages passed so far, separated by spaces; the newest 32
     ending: Ending | None = None
 
     @property

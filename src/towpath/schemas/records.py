@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from towpath.schemas.envelope import Ending, Message, Task, Usage
+from towpath.schemas.envelope import Ending, Layout, Message, Task, Usage
 from towpath.schemas.wire import Wire
 
 
@@ -17,7 +17,7 @@ class AuditRecord(Wire, frozen=True, kw_only=True):
     prompt_hash: str = ""
     messages: tuple[Message, ...] = ()
     earlier: str = ""
-    left_out: tuple[str, ...] = ()
+    layout: Layout = Layout()
     usage: Usage = Usage()
     repairs: int = 0
     trail: str = ""
@@ -39,4 +39,5 @@ class DeadLetter(Wire, frozen=True, kw_only=True):
     attempt: int = 1
     sealed: bool = False  # the payload is an encrypted raw record, not an envelope
     payload: bytes = b""
+    payload_blob: str = ""  # holds the payload when that is too large for a record
     redriven: bool = False

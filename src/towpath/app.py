@@ -1,0 +1,206 @@
+"""The wiring, in one place."""
+
+import contextlib
+import random
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from towpath.connectors.blobs import Blobs
+from towpath.connectors.chat import ChatModel
+from towpath.connectors.codec import Codec
+from towpath.connectors.embedder import Embedder
+from towpath.connectors.kafka_admin import KafkaAdmin
+from towpath.connectors.kafka_config import ClientConfig
+from towpath.connectors.kafka_log import KafkaLog
+from towpath.connectors.log import Log
+from towpath.connectors.store import Store
+from towpath.errors import ProjectError
+from towpath.harness.context.briefs import Brief
+from towpath.harness.context.transcripts import Transcripts
+from towpath.harness.delivery.interrupts import Interrupts
+from towpath.harness.delivery.journal import Journal
+from towpath.harness.guards.keys import Keys, local_secret
+from towpath.harness.guards.vault import Vault
+from towpath.harness.tools.calls import ToolCalls
+from towpath.project import Project
+from towpath.schemas.envelope import Envelope, Segment
+from towpath.schemas.knowledge import Document
+from towpath.schemas.public import Request, Result, RunStatus
+from towpath.schemas.records import AuditRecord, DeadLetter
+from towpath.schemas.wire import Wire
+from towpath.settings.project import ModelSettings, Settings
+from towpath.streams.services import Services
+from towpath.topology.routes import INFER, RETRIEVE
+from towpath.topology.topics import Topology
+
+if TYPE_CHECKING:
+    from towpath.connectors.registry import Registry
+    from towpath.harness.knowledge.library import Library
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Where a project's state lives."""
+
+    settings: Settings
+    topology: Topology
+    log: Log
+    store: Store
+    codec: Codec
+    blobs: Blobs
+    keys: Keys
+    index_folder: Path | None = None
+    embedder: Embedder = field(default_factory=Embedder)
+
+    def journal(self, worker: str = "command") -> Journal:
+        return Journal(self.store, worker, self.settings.delivery)
+
+    def vault(self) -> Vault:
+        return Vault(self.store, self.keys, self.settings.pii.regions)
+
+    @contextlib.asynccontextmanager
+    async def library(self) -> AsyncIterator["Library"]:
+        from towpath.harness.knowledge.library import Library
+
+        library = Library(self.log, self.codec, self.topology.knowledge, self.index_folder, self.embedder)
+        await self.embedder.load()
+        await library.start()
+        try:
+            yield library
+        finally:
+            await library.close()
+
+
+class Cluster:
+    """The servers named in the settings."""
+
+    def __init__(self, settings: Settings, root: Path, state: Path) -> None:
+        assert settings.kafka and settings.redis, "a local project's servers must be started and filled in first"
+        self.settings, self.topology = settings, Topology(settings)
+        self.config = ClientConfig(settings.kafka)
+        self.admin = KafkaAdmin(self.config)
+        self._redis_url = settings.redis.get_secret_value()
+        self._root, self._state = root, state
+
+    @contextlib.asynccontextmanager
+    async def store(self) -> AsyncIterator[Store]:
+        store = Store.at(self._redis_url, self.settings.prefix)
+        try:
+            yield store
+        finally:
+            await store.close()
+
+    @contextlib.asynccontextmanager
+    async def backend(self) -> AsyncIterator[Backend]:
+        settings, topology = self.settings, self.topology
+        partitions = await self.admin.partitions()
+        if missing := [name for name in topology.topics if name not in partitions]:
+            more = f" and {len(missing) - 1} more" if missing[1:] else ""
+            raise ProjectError(f"Kafka lacks the topic {missing[0]}{more}; run `towpath topics apply`")
+        async with contextlib.AsyncExitStack() as cleanup:
+            store = await cleanup.enter_async_context(self.store())
+            log = cleanup.enter_context(contextlib.closing(KafkaLog(self.config, self.admin, partitions)))
+            registry = self.registry()
+            if registry:
+                cleanup.push_async_callback(registry.close)
+            codec = await open_codec(log, topology, registry)
+            location = settings.blobs or str(self._state / "blobs")
+            blobs = Blobs(location if "://" in location else str(self._root / Path(location).expanduser()))
+            keys = Keys(settings.secret.get_secret_value() if settings.secret else local_secret(self._state))
+            yield Backend(settings, topology, log, store, codec, blobs, keys, self._state / "index")
+
+    def registry(self) -> "Registry | None":
+        if self.settings.schema_registry is None:
+            return None
+        from towpath.connectors.registry import Registry
+
+        return Registry(self.settings.schema_registry)
+
+
+def schema_uses(topology: Topology) -> dict[str, list[type[Wire]]]:
+    """The types written to each topic; under "", those kept in Redis and in blobs."""
+    requests = [s.topic for s in topology.sources.values() if s.format == "avro" and not s.template]
+    return {
+        "": [Envelope, Segment, Request, Result],
+        **{topic: [Request] for topic in requests if not topology.is_foreign(topic)},
+        **{topic: [Envelope] for topic in (*topology.stage_topics.values(), topology.parked)},
+        **{to.topic: [Result] for to in topology.results.values() if to.format == "avro"},
+        **{topic: [DeadLetter] for topic in (*topology.dead_letters.values(), topology.redrives)},
+        topology.audit_log: [AuditRecord],
+        topology.status: [RunStatus],
+        topology.knowledge: [Document],
+    }
+
+
+async def open_codec(log: Log, topology: Topology, registry: "Registry | None" = None) -> Codec:
+    return await Codec.open(log, topology.schemas, schema_uses(topology), registry)
+
+
+def wall_clock_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+@contextlib.asynccontextmanager
+async def open_services(
+    project: Project,
+    backend: Backend,
+    stages: Collection[str],
+    *,
+    model: ChatModel | None = None,
+    now_ms: Callable[[], int] = wall_clock_ms,
+    chance: random.Random | None = None,
+) -> AsyncIterator[Services]:
+    """What the given stages need, and no more. `model` stands in for every configured one."""
+    chance = chance or random.Random()
+    tiers = {name: dict(project.models_for(agent)) for name, agent in project.agents.items()}
+    briefs = {
+        name: Brief.of(agent, project.prompts[name], tuple(project.tools[t].spec for t in agent.tools), tiers[name])
+        for name, agent in project.agents.items()
+    }
+    async with contextlib.AsyncExitStack() as cleanup:
+        used: Mapping[str, ModelSettings] = {name: one for tier in tiers.values() for name, one in tier.items()}
+        models = {}
+        for name, settings in used.items() if INFER in stages else ():
+            models[name] = model or await _open_model(settings, backend.embedder)
+            cleanup.push_async_callback(models[name].close)
+        library = None
+        if RETRIEVE in stages and any(agent.knowledge for agent in project.agents.values()):
+            library = await cleanup.enter_async_context(backend.library())
+        journal, vault = backend.journal(chance.randbytes(8).hex()), backend.vault()
+        transcripts, interrupts = Transcripts(backend.blobs, backend.codec), Interrupts()
+        yield Services(
+            project=project,
+            topology=backend.topology,
+            log=backend.log,
+            codec=backend.codec,
+            blobs=backend.blobs,
+            keys=backend.keys,
+            vault=vault,
+            journal=journal,
+            transcripts=transcripts,
+            interrupts=interrupts,
+            tool_calls=ToolCalls(journal, vault, backend.keys, transcripts, interrupts, now_ms, chance),
+            briefs=briefs,
+            models=models,
+            library=library,
+            now_ms=now_ms,
+            random=chance,
+        )
+
+
+async def _open_model(settings: ModelSettings, embedder: Embedder) -> ChatModel:
+    # Each SDK costs time and memory to import, so only those in use are.
+    if settings.provider == "openai":
+        from towpath.connectors.openai_chat import OpenAIChat
+
+        return OpenAIChat(settings)
+    if settings.provider == "anthropic":
+        from towpath.connectors.anthropic_messages import AnthropicMessages
+
+        return AnthropicMessages(settings)
+    from towpath.harness.models.extractive import ExtractiveModel
+
+    return ExtractiveModel(embedder)

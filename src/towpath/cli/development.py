@@ -1,0 +1,66 @@
+"""`towpath dev`: local servers and workers, kept running until it is stopped."""
+
+import logging
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+import click
+
+from towpath.cli import reach
+from towpath.cli.workers import STOP_SIGNALS
+from towpath.errors import ProjectError, TowpathError
+from towpath.local.process import Child
+from towpath.local.stack import LocalStack
+from towpath.project import Project
+from towpath.service import topics
+
+SHORTEST_HEALTHY_RUN_S = 15  # a worker that dies sooner would only die again
+EXIT_MARGIN_S = 10
+
+log = logging.getLogger("towpath")
+
+
+def develop(project: Project, workers: int) -> None:
+    if project.settings.kafka:
+        raise ProjectError("this project names its own servers; run `towpath topics apply`, then `towpath worker`")
+    stop = threading.Event()
+    for number in (*STOP_SIGNALS, signal.SIGHUP):
+        signal.signal(number, lambda *_: stop.set())
+    with LocalStack(project.state) as stack:
+        cluster = reach.cluster_at(project.settings, project.root, stack.endpoints)
+        reach.run(topics.apply(cluster))
+        stack.announce()
+        click.echo(f"Kafka is at {stack.endpoints.kafka}. Ctrl-C stops it all.", err=True)
+        for name, source in cluster.topology.sources.items():
+            to = cluster.topology.results[name]
+            click.echo(f"  {source.topic} ({source.format}) -> {to.topic} ({to.format})", err=True)
+        del cluster  # its client would keep polling the broker
+        _supervise(stack, project.root, workers, stop, project.settings.delivery.drain + EXIT_MARGIN_S)
+
+
+def _supervise(stack: LocalStack, root: Path, count: int, stop: threading.Event, exit_limit_s: float) -> None:
+    def spawn() -> tuple[Child, float]:
+        return Child([sys.executable, "-P", "-m", "towpath", "worker"], cwd=root), time.monotonic()
+
+    workers = [spawn() for _ in range(count)]
+    try:
+        while not stop.wait(0.5):
+            for name, server in (("Kafka", stack.kafka), ("Redis", stack.redis)):
+                if not server.alive:
+                    log.warning("%s stopped; starting it again", name)
+                    server.start()
+            for index, (worker, started_at) in enumerate(workers):
+                if not worker.alive:
+                    status = worker.wait(0)
+                    if status > 0 and time.monotonic() - started_at < SHORTEST_HEALTHY_RUN_S:
+                        raise TowpathError("a worker could not start; its message is above")
+                    log.warning("a worker stopped with status %d; starting another", status)
+                    workers[index] = spawn()
+    finally:
+        for worker, _ in workers:
+            worker.terminate()
+        for worker, _ in workers:
+            worker.wait(exit_limit_s)

@@ -1,0 +1,74 @@
+"""Reaching a project's servers from a command: the configured ones, the running local ones, or ones of its own."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import uvloop
+from pydantic import SecretStr
+
+from towpath.app import Backend, Cluster
+from towpath.cli.workers import worker_beside
+from towpath.local.stack import Endpoints, running, use_or_start
+from towpath.project import STATE_FOLDER, load_project, load_settings
+from towpath.service import topics
+from towpath.settings.project import Settings
+from towpath.settings.servers import KafkaSettings
+
+T = TypeVar("T")
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        return runner.run(work)
+
+
+def cluster_at(settings: Settings, root: Path, local: Endpoints | None = None) -> Cluster:
+    if local:
+        servers = {"kafka": KafkaSettings(bootstrap=local.kafka), "redis": SecretStr(local.redis)}
+        settings = settings.model_copy(update=servers)
+    return Cluster(settings, root, root / STATE_FOLDER)
+
+
+@contextlib.contextmanager
+def servers(settings: Settings, root: Path, *, create_topics: bool = True) -> Iterator[Cluster]:
+    """Only on local servers are missing topics created without being asked for."""
+    if settings.kafka:
+        yield cluster_at(settings, root)
+        return
+    with use_or_start(root / STATE_FOLDER) as endpoints:
+        cluster = cluster_at(settings, root, endpoints)
+        if create_topics:
+            run(topics.apply(cluster))
+        yield cluster
+
+
+def with_workers(root: Path, use: Callable[[Backend], Awaitable[T]]) -> T:
+    """Like `on_backend`, with a worker in this process if the servers are the command's own."""
+    settings = load_settings(root)
+    if settings.kafka or running(root / STATE_FOLDER):
+        return on_backend(use)
+    project = load_project(root)
+
+    async def beside_worker(cluster: Cluster) -> T:
+        async with worker_beside(project, cluster), cluster.backend() as backend:
+            return await use(backend)
+
+    with servers(settings, root) as cluster:
+        return run(beside_worker(cluster))
+
+
+def on_backend(use: Callable[[Backend], Awaitable[T]]) -> T:
+    """For a command that needs the current folder's servers, and none of its agents."""
+    root = Path.cwd()
+
+    async def opened(cluster: Cluster) -> T:
+        async with cluster.backend() as backend:
+            return await use(backend)
+
+    with servers(load_settings(root), root) as cluster:
+        return run(opened(cluster))

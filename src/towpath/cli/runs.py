@@ -1,0 +1,144 @@
+"""`towpath runs`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from towpath.cli.output import emit, inert, json_option, show_result, table
+
+if TYPE_CHECKING:
+    from towpath.app import Backend
+
+STATUSES = (
+    "queued",
+    "running",
+    "retrying",
+    "in_review",
+    "answered",
+    "needs_input",
+    "refused",
+    "failed",
+    "expired",
+    "cancelled",
+)
+
+
+@click.group()
+def runs() -> None:
+    """See where runs stand, and act on one. RUN is a run id, the start of one, or a request id."""
+
+
+@runs.command("list")
+@click.option("--status", type=click.Choice(STATUSES))
+@click.option("--agent")
+@click.option("--tenant")
+@click.option("--limit", type=click.IntRange(min=0), default=50, show_default=True, help="The newest; 0 for all.")
+@json_option
+def list_(status: str | None, agent: str | None, tenant: str | None, limit: int, as_json: bool) -> None:
+    """List runs, oldest first."""
+    from towpath.cli import reach
+    from towpath.service.runs import latest
+
+    found = reach.on_backend(
+        lambda b: latest(b, lambda run: agent in (None, run.agent) and tenant in (None, run.tenant))
+    )
+    found = [run for run in found if status in (None, run.status)]
+    shown = found[-limit:]
+    if as_json:
+        for run in shown:
+            emit(run)
+    else:
+        rows = [(run.run_id[:12], run.status, run.agent, run.id, run.updated_at, run.note[:80]) for run in shown]
+        table(rows, ("RUN", "STATUS", "AGENT", "REQUEST", "UPDATED", "NOTE"))
+    if len(shown) < len(found):
+        click.echo(f"These are the newest {len(shown)} of {len(found)}; --limit 0 shows all.", err=True)
+
+
+@runs.command()
+@click.argument("name", metavar="RUN")
+@json_option
+def show(name: str, as_json: bool) -> None:
+    """Show a run: its stages, and its result or what it waits for."""
+    from towpath.cli import reach
+
+    reach.on_backend(lambda backend: _show(backend, name, as_json))
+
+
+async def _show(backend: "Backend", name: str, as_json: bool) -> None:
+    from towpath.service import runs
+
+    run = await runs.find(backend, name)
+    result, doubts = await runs.result(backend, run), await runs.calls_in_doubt(backend, run.run_id)
+    if as_json:
+        calls = [
+            {
+                "call": one.number,
+                "tool": one.call.name,
+                "arguments": one.call.text,
+                "idempotency_key": one.idempotency_key,
+            }
+            for one in doubts
+        ]
+        emit({"run": run, "result": result, "in_doubt": calls})
+        return
+    facts = {
+        "run": run.run_id,
+        "request": f"{run.id}, at {run.position}, attempt {run.attempt}",
+        "agent": f"{run.agent}, for tenant {run.tenant}",
+        "conversation": run.conversation,
+        "status": run.status,
+        "admitted": run.admitted_at,
+        "updated": run.updated_at,
+        "stages": run.trail.replace(" ", " > "),
+        "note": run.note,
+    }
+    table([fact for fact in facts.items() if fact[1]])
+    if result:
+        click.echo()
+        show_result(result)
+    for doubt in doubts:
+        click.echo(inert(f"\nCall {doubt.number}: {doubt.call.name} {doubt.call.text}"))
+        click.echo(f"Its idempotency key is {doubt.idempotency_key}. Find out whether it acted, then run one of:")
+        command = f"  towpath runs resolve {run.run_id[:12]} --call {doubt.number}"
+        click.echo(f'{command} --acted "what it returned"\n{command} --run-again')
+
+
+@runs.command()
+@click.argument("name", metavar="RUN")
+def cancel(name: str) -> None:
+    """End a run as `cancelled`. A tool that is writing is left to finish."""
+    from towpath.cli import reach
+    from towpath.errors import ProjectError
+    from towpath.service import runs
+
+    async def act(backend: "Backend") -> None:
+        run = await runs.find(backend, name)
+        if not await runs.cancel(backend, run.run_id):
+            raise ProjectError(f"run {run.run_id} has already ended; see `towpath runs show {run.run_id[:12]}`")
+        click.echo(f"Run {run.run_id} will end as cancelled.")
+
+    reach.on_backend(act)
+
+
+@runs.command()
+@click.argument("name", metavar="RUN")
+@click.option("--acted", "outcome", metavar="TEXT", help="The call had its effect. The model is told TEXT.")
+@click.option("--run-again", is_flag=True, help="The call had no effect, and is not still running.")
+@click.option("--call", "number", type=int, help="Which call, where several are in doubt.")
+def resolve(name: str, outcome: str | None, run_again: bool, number: int | None) -> None:
+    """Say what came of a tool call whose outcome is unknown."""
+    from towpath.cli import reach
+    from towpath.service import runs
+
+    if (outcome is not None) == run_again:
+        raise click.UsageError("give either --acted or --run-again")
+
+    async def act(backend: "Backend") -> None:
+        run = await runs.find(backend, name)
+        await runs.resolve(backend, run.run_id, outcome, number)
+        click.echo(f"Run {run.run_id} will go on.")
+
+    reach.on_backend(act)
+
+
+commands: list[click.Command] = [runs]

@@ -1,0 +1,169 @@
+"""Asking agents, and filling and searching their knowledge."""
+
+import uuid
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from towpath.cli.output import emit, inert, json_option, progress, show_result
+from towpath.errors import ProjectError
+
+if TYPE_CHECKING:
+    from towpath.app import Backend
+    from towpath.schemas.public import Request, RunStatus
+
+PROBLEMS_SHOWN = 10
+HINT_AFTER_S = 15
+
+file_option = click.option(
+    "--file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="JSON Lines, each with `id` and `text`.",
+)
+tenant_option = click.option("--tenant", default="default", show_default=True)
+
+
+@click.command()
+@click.argument("agent")
+@click.argument("text", required=False)
+@file_option
+@click.option("--id", "request_id", help="The idempotency key. The default is a new one.")
+@click.option("--conversation")
+@click.option("--source", help="The source to go through, and so the tenant.")
+@json_option
+def ask(
+    agent: str,
+    text: str | None,
+    file: Path | None,
+    request_id: str | None,
+    conversation: str | None,
+    source: str | None,
+    as_json: bool,
+) -> None:
+    """Send an agent a request, or a file of them, and wait for the results."""
+    from towpath.cli import reach
+    from towpath.project import load_project
+    from towpath.schemas.public import Request
+    from towpath.service.asking import source_for
+    from towpath.settings.problems import suggestion
+
+    rows = _rows(text, file, request_id or uuid.uuid4().hex)
+    project = load_project(Path.cwd(), offline=True)
+    if agent not in project.agents:
+        raise ProjectError(f"unknown agent `{agent}`; {suggestion(agent, project.agents, 'add it under agents/')}")
+    way_in = source_for(agent, project.settings.all_sources, source)
+    conversation = conversation if conversation and conversation.strip() else None
+    requests = [Request(id=id, text=text, agent=agent, conversation=conversation) for id, text in rows]
+    if not reach.with_workers(project.root, lambda backend: _ask(backend, way_in, requests, as_json, bool(file))):
+        raise SystemExit(1)
+
+
+async def _ask(backend: "Backend", source: str, requests: list["Request"], as_json: bool, many: bool) -> bool:
+    """Whether every row got a result; for a single request, one that is not a failure."""
+    import asyncio
+
+    from towpath.schemas.public import Status
+    from towpath.service.asking import Asking, NoResult, revealed
+
+    notes: set[str] = set()
+    hint = partial(click.echo, "No worker has taken it up yet; is one running?", err=True)
+    idle = asyncio.get_running_loop().call_later(HINT_AFTER_S, hint)
+
+    def on_status(run: "RunStatus") -> None:
+        idle.cancel()
+        if run.status == Status.RETRYING and run.note not in notes:
+            notes.add(run.note)
+            click.echo(run.note, err=True)
+
+    asking, sound = Asking(backend, source, on_status), True
+    with progress("Asking", len(requests) if many else None) as advance:
+        async for outcome in asking.outcomes(requests):
+            advance(1)
+            if many and not as_json:
+                click.secho(f"\n{inert(outcome.id)}", bold=True)
+            if isinstance(outcome, NoResult):
+                sound = False
+                emit(outcome) if as_json else click.echo(f"{outcome.status}: {outcome.text}")
+            else:
+                sound &= many or outcome.error is None
+                (emit if as_json else show_result)(await revealed(backend, outcome))
+    if asking.repeats:
+        click.echo(f"Ids that had been asked before, and got their first result: {len(asking.repeats)}.", err=True)
+    return sound
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path), metavar="PATH...")
+@click.option("--into", "base", required=True, metavar="BASE")
+@click.option("--public", is_flag=True, help="Store the text as it is, without tokenising personal data.")
+@tenant_option
+@json_option
+def ingest(paths: tuple[Path, ...], base: str, public: bool, tenant: str, as_json: bool) -> None:
+    """Load Markdown, text and JSON Lines files into a knowledge base."""
+    from towpath.cli import reach
+    from towpath.harness.knowledge.ingest import Counts
+    from towpath.service import knowledge
+
+    async def load(backend: "Backend") -> Counts:
+        with progress("Documents", None) as advance:
+            return await knowledge.load(backend, paths, Path.cwd(), tenant, base, public=public, advance=advance)
+
+    knowledge.check_names(tenant, base)
+    counts = reach.on_backend(load)
+    for problem in counts.problems:
+        click.echo(inert(str(problem)), err=True)
+    if as_json:
+        emit({"documents": counts.documents, "chunks": counts.chunks, "unreadable": counts.unreadable})
+    else:
+        click.echo(f"Loaded {counts.documents} documents into `{base}`, as {counts.chunks} chunks.")
+    if counts.unreadable or not counts.documents:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.argument("base")
+@click.argument("text", required=False)
+@file_option
+@click.option("--top", type=click.IntRange(1, 1000), default=10, show_default=True)
+@tenant_option
+@json_option
+def search(base: str, text: str | None, file: Path | None, top: int, tenant: str, as_json: bool) -> None:
+    """Show the chunks that an agent would retrieve."""
+    from towpath.cli import reach
+    from towpath.service import knowledge
+
+    rows = _rows(text, file, "1")
+
+    async def find(backend: "Backend") -> None:
+        with progress("Searching", len(rows)) as advance:
+            async for id, hits in knowledge.search(backend, tenant, base, rows, top):
+                advance(1)
+                if as_json:
+                    found = [{"document_id": h.name, "chunk_id": h.id, "score": h.score, "text": h.text} for h in hits]
+                    emit({"id": id, "hits": found})
+                    continue
+                if file:
+                    click.secho(f"\n{inert(id)}", bold=True)
+                for hit in hits:
+                    click.echo(inert(f"{hit.score:.3f}  {hit.id}\n       {' '.join(hit.text.split())[:300]}"))
+
+    reach.on_backend(find)
+
+
+def _rows(text: str | None, file: Path | None, id: str) -> list[tuple[str, str]]:
+    """A file with a bad row is refused whole, before anything is paid for."""
+    from towpath.harness.knowledge.files import Unreadable, read_rows
+
+    if (text is None) == (file is None):
+        raise click.UsageError("give either TEXT or --file")
+    if file is None:
+        return [(id, (text or "").encode(errors="replace").decode())]
+    rows = list(read_rows(file, ("id", "text")))
+    if problems := [str(row) for row in rows if isinstance(row, Unreadable)]:
+        raise ProjectError(inert("\n".join(problems[:PROBLEMS_SHOWN])))
+    return [(row["id"], row["text"]) for row in rows if not isinstance(row, Unreadable)]
+
+
+commands: list[click.Command] = [ask, ingest, search]

@@ -1,0 +1,63 @@
+"""A worker in this process."""
+
+import asyncio
+import contextlib
+import gc
+import resource
+import signal
+from collections.abc import AsyncIterator, Collection
+
+import click
+
+from towpath.app import Cluster
+from towpath.project import Project
+from towpath.topology.routes import STAGES
+
+OPEN_FILES = 65_536  # each model call in flight holds a socket
+GC_THRESHOLDS = (50_000, 20, 20)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+async def work_until_signalled(project: Project, cluster: Cluster, stages: Collection[str]) -> None:
+    from towpath.service.working import work
+
+    _allow_many_sockets()
+    stop = asyncio.Event()
+    for number in STOP_SIGNALS:
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    def joined() -> None:
+        # What start-up made stays for good, and need not be walked at each collection.
+        gc.collect()
+        gc.freeze()
+        gc.set_threshold(*GC_THRESHOLDS)
+        click.echo(f"Worker ready: {', '.join(stages)}.", err=True)
+
+    await work(project, cluster, stages, stop, joined)
+
+
+@contextlib.asynccontextmanager
+async def worker_beside(project: Project, cluster: Cluster) -> AsyncIterator[None]:
+    """A worker in this process, for a command that runs without `dev`. Its fault ends the block."""
+    from towpath.service.working import work
+
+    _allow_many_sockets()
+    stop, joined = asyncio.Event(), asyncio.Event()
+    try:
+        async with asyncio.TaskGroup() as group:
+            worker = group.create_task(work(project, cluster, STAGES, stop, joined.set))
+            await joined.wait()
+            try:
+                yield
+            finally:
+                stop.set()
+                await asyncio.wait([worker])
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+
+
+def _allow_many_sockets() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < OPEN_FILES:
+        with contextlib.suppress(ValueError, OSError):  # macOS has a lower ceiling than it reports
+            resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES if hard < 0 else min(OPEN_FILES, hard), hard))

@@ -1,0 +1,130 @@
+"""The `Log` on a real cluster."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import cast
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition, murmur2
+
+from towpath.connectors.kafka_admin import KafkaAdmin
+from towpath.connectors.kafka_config import ClientConfig
+from towpath.connectors.kafka_producer import KafkaProducer
+from towpath.connectors.log import MAX_RECORD_BYTES, Headers, Record
+from towpath.connectors.patience import in_worker
+from towpath.errors import ProjectError, StepError
+
+LINGER_MS = 50
+BATCH_RECORDS = 500
+POLL_S = 0.2
+
+# Prefetch is bounded, so that a long backlog takes no more memory than a short one.
+FETCH_SETTINGS = {
+    "queued.min.messages": 2000,
+    "queued.max.messages.kbytes": 2048,
+    "max.partition.fetch.bytes": 262_144,
+    "fetch.queue.backoff.ms": 10,
+}
+_DENIALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION)
+
+
+def next_messages(consumer: Consumer, wait_s: float) -> list[Message]:
+    """Wait for one message only, then take what else is there."""
+    first = consumer.poll(wait_s)
+    return [] if first is None else [first, *consumer.consume(BATCH_RECORDS - 1, 0)]
+
+
+def as_record(message: Message) -> Record:
+    return Record(
+        cast(str, message.topic()),
+        cast(int, message.partition()),
+        cast(int, message.offset()),
+        message.key(),
+        message.value(),
+        _headers(message),
+    )
+
+
+def _headers(message: Message) -> Headers:
+    try:
+        return cast(Headers, message.headers() or ())
+    except (UnicodeDecodeError, SystemError):  # a header's name is not UTF-8; the record itself may be sound
+        return ()
+
+
+class KafkaLog:
+    def __init__(self, config: ClientConfig, admin: KafkaAdmin, partitions: Mapping[str, int]) -> None:
+        self._config = config
+        self._admin = admin
+        self._partitions = partitions
+        self._floors: dict[tuple[str, int], int] = {}
+        self._asking: dict[str, asyncio.Future[dict[int, int]]] = {}
+        self._producers: dict[tuple[bool, bool], KafkaProducer] = {}
+
+    def partition_for(self, topic: str, key: bytes) -> int:
+        return murmur2(key, self._partitions[topic])
+
+    def send(
+        self,
+        topic: str,
+        key: bytes,
+        value: bytes | None,
+        *,
+        partition: int | None = None,
+        headers: Headers = (),
+        linger: bool = False,
+    ) -> Awaitable[int]:
+        if value and len(value) > MAX_RECORD_BYTES:
+            raise StepError("too_large", f"a record for {topic} is over {MAX_RECORD_BYTES} bytes")
+        kind = linger, in_worker.get()
+        if kind not in self._producers:
+            self._producers[kind] = KafkaProducer(self._config, LINGER_MS if linger else 0, self._floors)
+        partition = self.partition_for(topic, key) if partition is None else partition
+        return self._producers[kind].send((topic, partition, key, value, headers))
+
+    async def ends(self, topic: str) -> dict[int, int]:
+        return await self._admin.offsets(topic, range(self._partitions[topic]))
+
+    async def floor(self, topic: str, partition: int) -> int:
+        if (topic, partition) not in self._floors:
+            if topic not in self._asking:
+                self._asking[topic] = asyncio.ensure_future(self.ends(topic))
+            ends = await asyncio.shield(self._asking[topic])
+            self._floors.setdefault((topic, partition), ends[partition])
+        return self._floors[topic, partition]
+
+    async def read(
+        self, topic: str, start: Mapping[int, int] | None = None, *, follow: bool = False
+    ) -> AsyncIterator[Sequence[Record]]:
+        if start is None:
+            start = dict.fromkeys(range(self._partitions[topic]), OFFSET_BEGINNING)
+        ends = {} if follow else await self._admin.offsets(topic, start)
+        unread = {partition for partition, at in start.items() if follow or max(at, 0) < ends[partition]}
+        if not unread:
+            return
+        role = {"group.id": "towpath-reader", "enable.auto.commit": False, "enable.partition.eof": not follow}
+        tunable = FETCH_SETTINGS | {"auto.offset.reset": "earliest", "fetch.wait.max.ms": 500 if follow else 10}
+        consumer = Consumer(self._config.build(role, tunable=tunable))
+        consumer.assign([TopicPartition(topic, partition, start[partition]) for partition in unread])
+        thread, loop = ThreadPoolExecutor(1, "kafka-read"), asyncio.get_running_loop()
+        try:
+            while unread:
+                batch = []
+                for message in await loop.run_in_executor(thread, next_messages, consumer, POLL_S):
+                    error, partition = message.error(), cast(int, message.partition())
+                    if error and error.code() in _DENIALS:
+                        raise ProjectError(f"{topic} cannot be read: {error.name()}; run `towpath topics plan`")
+                    if not error and partition in unread:
+                        batch.append(as_record(message))
+                    at_end = error.code() == KafkaError._PARTITION_EOF if error else False
+                    if at_end or (not follow and not error and cast(int, message.offset()) + 1 >= ends[partition]):
+                        unread.discard(partition)
+                if batch:
+                    yield batch
+        finally:
+            thread.submit(consumer.close)
+            thread.shutdown(wait=False)
+
+    def close(self) -> None:
+        for producer in self._producers.values():
+            producer.close()

@@ -1,0 +1,56 @@
+"""A run's messages. The newest travel in the envelope, and the rest in a chain of blobs, so that it stays small."""
+
+import itertools
+
+from msgspec.structs import replace
+
+from towpath.connectors.blobs import Blobs
+from towpath.connectors.codec import Codec
+from towpath.schemas.envelope import Envelope, Message, Segment
+
+INLINE_CHARS = 24_000
+INLINE_MESSAGES = 8
+_CHARS_PER_ITEM = 32
+
+
+class Transcripts:
+    def __init__(self, blobs: Blobs, codec: Codec) -> None:
+        self._blobs = blobs
+        self._codec = codec
+
+    async def load(self, holder: Envelope | Segment) -> tuple[Message, ...]:
+        if not holder.earlier:
+            return holder.messages
+        segments = [holder.messages]
+        while holder.earlier:
+            holder = await self._codec.decode(await self._blobs.get(holder.earlier), Segment)
+            segments.append(holder.messages)
+        return tuple(itertools.chain.from_iterable(reversed(segments)))
+
+    async def extended(self, envelope: Envelope, message: Message) -> Envelope:
+        messages = (*envelope.messages, message)
+        if _fits(messages):
+            return replace(envelope, messages=messages)
+        return replace(envelope, messages=(), earlier=await self._store(envelope.earlier, messages))
+
+    async def pack(self, message: Message) -> bytes:
+        """One message as a few bytes that Redis can hold."""
+        segment = (
+            Segment(messages=(message,)) if _fits((message,)) else Segment(earlier=await self._store("", (message,)))
+        )
+        return self._codec.encode(segment, "")
+
+    async def unpack(self, data: bytes) -> Message:
+        return (await self.load(await self._codec.decode(data, Segment)))[0]
+
+    async def _store(self, earlier: str, messages: tuple[Message, ...]) -> str:
+        return await self._blobs.put(self._codec.encode(Segment(earlier=earlier, messages=messages), ""))
+
+
+def _fits(messages: tuple[Message, ...]) -> bool:
+    size = 0
+    for message in messages:
+        size += _CHARS_PER_ITEM * len(message.tokens)
+        for part in message.parts:
+            size += _CHARS_PER_ITEM + len(part.text) + len(part.id) + len(part.name)
+    return len(messages) <= INLINE_MESSAGES and size <= INLINE_CHARS

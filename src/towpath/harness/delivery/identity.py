@@ -1,0 +1,36 @@
+"""The names that make a redelivery the same run, and a repeat the same request. All are stored, so none may change."""
+
+import msgspec
+
+from towpath.harness.guards.keys import Keys
+from towpath.schemas.public import Request
+
+_LENGTH = 32
+_canonical = msgspec.json.Encoder(order="sorted")
+
+
+def run_id(keys: Keys, tenant: str, request_id: str, position: str, attempt: int) -> str:
+    """The position is in it, so an id that is used again after its window overwrites nothing."""
+    return _digest(keys, "run", tenant, request_id, position, str(attempt))
+
+
+def id_key(keys: Keys, tenant: str, request_id: str) -> str:
+    return _digest(keys, "request id", tenant, request_id)
+
+
+def conversation_key(keys: Keys, tenant: str, conversation: str) -> str:
+    return _digest(keys, "conversation", tenant, conversation) if conversation else ""
+
+
+def content_hash(keys: Keys, agent: str, request: Request) -> str:
+    """Keyed, or a short request could be guessed from it. The same for JSON and Avro, whatever the order of keys."""
+    content = agent, request.text, request.conversation or "", request.ttl_s, request.metadata
+    return keys.digest("content", _canonical.encode(content))[:_LENGTH]
+
+
+def idempotency_key(keys: Keys, first_run_id: str, call: str) -> str:
+    return _digest(keys, "tool call", first_run_id, call)
+
+
+def _digest(keys: Keys, purpose: str, *parts: str) -> str:
+    return keys.digest(purpose, *(part.encode() for part in parts))[:_LENGTH]

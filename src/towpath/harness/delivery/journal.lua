@@ -1,0 +1,222 @@
+-- The journal. A run is a register: a version and the envelope recorded at it. A step that read version v may write
+-- v + 1, and the first such write wins. Every operation can be repeated, since a reply may be lost.
+--
+--   epoch               format version and key fingerprint; without it nothing here can be trusted
+--   run:ID              version, envelope, owner, waits, conversation, cancel, nudged, doubted; ending; then done
+--   id:DIGEST           content hash and run id of the request that took an id
+--   effects:FIRST_RUN   per call of a tool that is not idempotent: "i" and a nonce, or "r" and its result
+--   lease:WORKER        exists while the worker lives
+--   turns:CONVERSATION  run ids in order; the first is the one that runs
+--   memory:CONVERSATION its latest turns
+--   active, timers, cancels   sorted sets of run ids
+
+local KEEP_S, LEASE_MS, PULSE_MS = 30 * 86400, 6000, 2500
+local TIMER_HOLD_MS, OVERDUE_HOLD_MS = 10000, 600000
+local ENDED_VERSION = 1000000000
+
+local call = redis.call
+local me, run = ARGV[2], ARGV[3]
+local key = P .. 'run:' .. run
+local ACTIVE, TIMERS, CANCELS = P .. 'active', P .. 'timers', P .. 'cancels'
+
+-- After a spell in which no worker could renew its lease, a missing lease proves nothing yet.
+local function held_by_another(owner)
+  if not owner or owner == me then return false end
+  return call('EXISTS', P .. 'lease:' .. owner, P .. 'grace') > 0 or call('EXISTS', P .. 'pulse') == 0
+end
+
+local function write(version, envelope, waits)
+  call('HSET', key, 'version', version, 'envelope', envelope, 'waits', waits, 'owner', '')
+  call('EXPIRE', key, KEEP_S)
+end
+
+local function owner_of(field)
+  return field ~= '' and field
+end
+
+local function nudge()
+  local waits = call('HGET', key, 'waits')
+  if waits == 'review' then call('ZADD', TIMERS, 0, run) elseif waits then call('HSET', key, 'nudged', 1) end
+end
+
+local op = ARGV[1]
+if call('EXISTS', P .. 'epoch') == 0 and op ~= 'restore' then
+  return redis.error_reply('ERR its journal is gone; restore a backup, or run `towpath rebuild`')
+end
+
+if op == 'begin' then
+  local state = call('HMGET', key, 'done', 'version', 'owner', 'cancel')
+  if state[1] then return {'done'} end
+  if tonumber(state[2] or 0) > tonumber(ARGV[4]) then return {'stored', call('HGET', key, 'envelope')} end
+  if held_by_another(owner_of(state[3])) then return {'busy'} end
+  call('HSET', key, 'owner', me)
+  if not state[2] then call('EXPIRE', key, KEEP_S) end
+  return {state[4] and 'cancelled' or 'go'}
+
+elseif op == 'record' then
+  local version, envelope, waits, wake_at, overdue_at = ARGV[4], ARGV[5], ARGV[6], ARGV[7], ARGV[8]
+  local state = call('HMGET', key, 'done', 'version', 'waits', 'cancel', 'nudged')
+  if state[1] then return {'done'} end
+  if tonumber(state[2] or 0) >= tonumber(version) then return {'stored', call('HGET', key, 'envelope')} end
+  write(version, envelope, waits)
+  if waits ~= '' then
+    call('ZADD', TIMERS, (state[4] or state[5]) and 0 or wake_at, run)
+    call('HDEL', key, 'nudged')
+    if waits == 'review' then call('ZREM', ACTIVE, run) end
+  elseif state[3] ~= '' then
+    call('ZADD', ACTIVE, overdue_at, run)
+  end
+  return {'go'}
+
+elseif op == 'admit' then
+  local mode, id, hash, envelope, conversation = ARGV[4], P .. 'id:' .. ARGV[5], ARGV[6], ARGV[7], ARGV[8]
+  local window_ms, max_active, max_turns, overdue_at = ARGV[9], tonumber(ARGV[10]), tonumber(ARGV[11]), ARGV[12]
+  local state = call('HMGET', key, 'done', 'envelope', 'conversation')
+  if state[1] then return {'done'} end
+  if state[2] then return {'stored', state[2]} end
+  local claim = call('GET', id)
+  if claim then
+    local first_hash, first_run = string.match(claim, '(%S*) (%S+)')
+    if first_hash ~= hash then return {'conflict', first_run} end
+    if first_run ~= run and mode ~= 'redrive' then return {'repeat', first_run} end
+  end
+  local turns = P .. 'turns:' .. conversation
+  local ahead = conversation ~= '' and call('LLEN', turns) or 0
+  if ahead >= max_turns then return {'crowded'} end
+  if ahead == 0 and call('ZCARD', ACTIVE) >= max_active then return {'full'} end
+  if mode ~= 'rejected' then call('SET', id, hash .. ' ' .. run, 'PX', window_ms) end
+  write(0, envelope, conversation ~= '' and 'turn' or '')
+  if ahead == 0 then call('ZADD', ACTIVE, overdue_at, run) end
+  if conversation == '' then return {'go'} end
+  if not state[3] then -- a rebuild may have queued it already
+    call('HSET', key, 'conversation', conversation)
+    call('RPUSH', turns, run)
+    call('EXPIRE', turns, KEEP_S)
+  end
+  if call('LINDEX', turns, 0) == run then call('ZADD', TIMERS, 0, run) end
+  return {'go'}
+
+elseif op == 'end' then
+  local version, envelope, ending, is_cancellation = ARGV[4], ARGV[5], ARGV[6], ARGV[7] == '1'
+  local state = call('HMGET', key, 'done', 'version', 'owner', 'cancel', 'ending')
+  if state[1] then return {'done'} end
+  if state[5] then
+    if held_by_another(owner_of(state[3])) then return {'busy'} end
+    call('HSET', key, 'owner', me)
+    return {'unfinished', state[5]}
+  end
+  -- An ending reached from an old envelope would hide what the run has done since.
+  if tonumber(state[2] or 0) > tonumber(version) then return {'stored', call('HGET', key, 'envelope')} end
+  if state[4] and not is_cancellation then return {'cancelled'} end
+  call('HSET', key, 'version', ENDED_VERSION, 'envelope', envelope, 'ending', ending, 'owner', me, 'waits', '')
+  if not state[2] then call('EXPIRE', key, KEEP_S) end
+  return {'go'}
+
+elseif op == 'finish' then
+  local result_at, keep_ms, spent_effects, turn, remembered = ARGV[4], ARGV[5], ARGV[6], ARGV[7], tonumber(ARGV[8])
+  local state = call('HMGET', key, 'done', 'conversation', 'cancel')
+  if state[1] then return {'done'} end
+  call('DEL', key, P .. 'effects:' .. spent_effects)
+  call('HSET', key, 'done', result_at)
+  call('PEXPIRE', key, keep_ms)
+  call('ZREM', ACTIVE, run)
+  if state[3] then call('ZREM', CANCELS, run) end
+  if not state[2] then return {'done'} end
+  local turns, memory = P .. 'turns:' .. state[2], P .. 'memory:' .. state[2]
+  local was_first = call('LINDEX', turns, 0) == run
+  call('LREM', turns, 1, run)
+  if not was_first then return {'done'} end
+  if turn ~= '' then
+    call('RPUSH', memory, turn)
+    call('LTRIM', memory, -remembered, -1)
+    call('EXPIRE', memory, KEEP_S)
+  end
+  local following = call('LINDEX', turns, 0)
+  if not following then return {'done'} end
+  call('ZADD', TIMERS, 0, following)
+  call('EXPIRE', turns, KEEP_S)
+  return {'go'}
+
+elseif op == 'intend' then
+  local effects, name, intent, version, may_start = P .. 'effects:' .. ARGV[4], ARGV[5], 'i' .. ARGV[6], ARGV[7], ARGV[8]
+  local state = call('HMGET', key, 'owner', 'version', 'cancel', 'doubted')
+  if state[1] ~= me or tonumber(state[2] or 0) > tonumber(version) then return {'fenced'} end
+  local found = call('HGET', effects, name)
+  if found and string.sub(found, 1, 1) == 'r' then return {'stored', string.sub(found, 2)} end
+  if found ~= intent then
+    if found ~= 'cleared' and (found or state[4]) then return {'unknown'} end
+    if may_start ~= '1' or state[3] then return {'cancelled'} end
+  end
+  call('HSET', effects, name, intent)
+  call('EXPIRE', effects, KEEP_S)
+  call('SET', P .. 'lease:' .. me, 1, 'PX', LEASE_MS)
+  return {'go'}
+
+elseif op == 'settle' then -- a result, from the worker that acted or from a person; or 'cleared', to run it again
+  local effects, name, outcome = P .. 'effects:' .. ARGV[4], ARGV[5], ARGV[6]
+  local found = call('HGET', effects, name)
+  if found and string.sub(found, 1, 1) == 'r' then return {'stored', string.sub(found, 2)} end
+  if outcome == 'cleared' and call('HGET', key, 'waits') ~= 'review' then return {'busy'} end
+  call('HSET', effects, name, outcome)
+  call('EXPIRE', effects, KEEP_S)
+  if call('HGET', key, 'owner') ~= me then nudge() end
+  return {'go'}
+
+elseif op == 'due' then
+  local now, limit = tonumber(ARGV[4]), ARGV[5]
+  local found = {}
+  for set, hold_ms in pairs({[TIMERS] = TIMER_HOLD_MS, [ACTIVE] = OVERDUE_HOLD_MS}) do
+    for _, id in ipairs(call('ZRANGEBYSCORE', set, '-inf', ARGV[4], 'LIMIT', 0, limit)) do
+      local state = call('HMGET', P .. 'run:' .. id, 'envelope', 'cancel')
+      if state[1] then
+        call('ZADD', set, string.format('%.0f', now + hold_ms), id)
+        table.insert(found, {id, state[1], state[2] and 1 or 0})
+      else
+        call('ZREM', set, id)
+      end
+    end
+  end
+  return found
+
+elseif op == 'woken' then
+  local waits = call('HGET', key, 'waits')
+  if not waits or waits == '' then call('ZREM', TIMERS, run) end
+  return {'done'}
+
+elseif op == 'renew' then
+  if call('EXISTS', P .. 'pulse') == 0 then call('SET', P .. 'grace', 1, 'PX', PULSE_MS) end
+  call('SET', P .. 'pulse', 1, 'PX', PULSE_MS)
+  call('SET', P .. 'lease:' .. me, 1, 'PX', LEASE_MS)
+  return call('ZRANGE', CANCELS, 0, 9999)
+
+elseif op == 'cancel' then
+  local state = call('HMGET', key, 'done', 'ending', 'waits')
+  if state[1] or state[2] then return {'done'} end
+  if call('EXISTS', key) == 0 then return {'unknown'} end
+  call('HSET', key, 'cancel', 1)
+  call('ZADD', CANCELS, 0, run)
+  if state[3] and state[3] ~= '' then call('ZADD', TIMERS, 0, run) end
+  return {'go'}
+
+elseif op == 'restore' then -- one run, as the compacted topics remember it
+  local id, hash, keep_ms, ended, conversation = P .. 'id:' .. ARGV[4], ARGV[5], ARGV[6], ARGV[7] == '1', ARGV[8]
+  local version, envelope, waits, wake_at = ARGV[9], ARGV[10], ARGV[11], ARGV[12]
+  if hash ~= '' then call('SET', id, hash .. ' ' .. run, 'PX', keep_ms) end
+  if call('EXISTS', key) == 1 then return {'done'} end
+  if ended then
+    call('HSET', key, 'done', '')
+    call('PEXPIRE', key, keep_ms)
+    return {'go'}
+  end
+  call('HSET', key, 'doubted', 1)
+  call('EXPIRE', key, KEEP_S)
+  if envelope ~= '' then write(version, envelope, waits) end
+  if conversation ~= '' then
+    call('HSET', key, 'conversation', conversation)
+    if call('RPUSH', P .. 'turns:' .. conversation, run) == 1 and waits == 'turn' then call('ZADD', TIMERS, 0, run) end
+    call('EXPIRE', P .. 'turns:' .. conversation, KEEP_S)
+  end
+  if envelope ~= '' and waits ~= 'turn' then call('ZADD', TIMERS, wake_at, run) end
+  return {'go'}
+end
+return redis.error_reply('ERR the journal has no such operation')

@@ -1,0 +1,135 @@
+"""Looking at runs, and what an operator can do to one."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+
+from towpath.app import Backend
+from towpath.errors import ProjectError
+from towpath.harness.audit.results import RUN_HEADER, decode_result
+from towpath.harness.context.transcripts import Transcripts
+from towpath.harness.delivery import identity
+from towpath.harness.tools.calls import call_name, result_of
+from towpath.schemas.envelope import Envelope, Kind, Part, Wait
+from towpath.schemas.public import Result, RunStatus
+
+SHORTEST_PREFIX = 6
+
+
+@dataclass(frozen=True, slots=True)
+class CallInDoubt:
+    number: int
+    call: Part
+    idempotency_key: str
+
+
+async def statuses(backend: Backend) -> AsyncIterator[RunStatus]:
+    async for records in backend.log.read(backend.topology.status):
+        for record in records:
+            if record.value:
+                yield await backend.codec.decode(record.value, RunStatus)
+
+
+async def latest(backend: Backend, wanted: Callable[[RunStatus], bool] = lambda _: True) -> list[RunStatus]:
+    """Where each run stands, oldest first. `wanted` may test only what stays the same over a run."""
+    found: dict[str, RunStatus] = {}
+    async for status in statuses(backend):
+        known = found.get(status.run_id)
+        if wanted(status) and (known is None or (status.ended, status.version) >= (known.ended, known.version)):
+            found[status.run_id] = status
+    return sorted(found.values(), key=lambda status: status.admitted_at)
+
+
+async def find(backend: Backend, name: str) -> RunStatus:
+    """By run id, the start of one, or request id; of a request's attempts, the last."""
+    long_enough = len(name) >= SHORTEST_PREFIX
+    found = await latest(backend, lambda run: run.id == name or (long_enough and run.run_id.startswith(name)))
+    if not found:
+        raise ProjectError(f"there is no run `{name}`; see `towpath runs list`")
+    if len({(run.tenant, run.id) for run in found}) > 1:
+        raise ProjectError(f"`{name}` could mean {', '.join(run.run_id for run in found[:5])}; give one of those")
+    return ([run for run in found if run.content_hash] or found)[-1]
+
+
+async def result(backend: Backend, run: RunStatus) -> Result | None:
+    to = backend.topology.results.get(run.source)
+    if not run.ended or to is None:
+        return None
+    place = await backend.journal().result_at(run.run_id)
+    found = [one async for one in results_of(backend, {run.run_id: place or ""}, to.topic)]
+    return found[0] if found else None
+
+
+async def results_of(backend: Backend, places: Mapping[str, str], topic: str) -> AsyncIterator[Result]:
+    """The results of ended runs, given where the journal says that each is. `topic` is searched where it can't say."""
+    starts: dict[str, dict[int, int]] = {}
+    for name, partition, offset in (place.rsplit(":", 2) for place in places.values() if place):
+        lowest = starts.setdefault(name, {})
+        lowest[int(partition)] = min(int(offset), lowest.get(int(partition), int(offset)))
+    if not all(places.values()):
+        starts[topic] = dict.fromkeys(await backend.log.ends(topic), 0)
+    wanted = {run.encode() for run in places}
+    for name, start in starts.items():
+        async for records in backend.log.read(name, start):
+            for record in records:
+                run = dict(record.headers).get(RUN_HEADER)
+                if run in wanted and record.value:
+                    wanted.remove(run)
+                    yield await decode_result(record.value, backend.codec)
+            if not wanted:
+                return
+
+
+async def audit_chain(backend: Backend, run_id: str) -> list[bytes]:
+    topic, start = backend.topology.audit_log, f"{run_id}/".encode()
+    partition = backend.log.partition_for(topic, run_id.encode())
+    found = {
+        int(record.key.removeprefix(start)): record.value
+        async for records in backend.log.read(topic, {partition: 0})
+        for record in records
+        if record.key and record.value and record.key.startswith(start)
+    }
+    return [found[sequence] for sequence in sorted(found)]
+
+
+async def cancel(backend: Backend, run_id: str) -> bool:
+    """False if the run had already ended."""
+    return (await backend.journal().cancel(run_id)).verdict == "go"
+
+
+async def calls_in_doubt(backend: Backend, run_id: str) -> list[CallInDoubt]:
+    envelope = await in_review(backend, run_id)
+    return await _in_doubt(backend, envelope) if envelope else []
+
+
+async def resolve(backend: Backend, run_id: str, outcome: str | None, number: int | None = None) -> None:
+    """Say what a call in doubt returned, or with None that it had no effect and may run again."""
+    envelope = await in_review(backend, run_id)
+    if envelope is None:
+        raise ProjectError(f"run {run_id} is not waiting for a person; see `towpath runs list --status in_review`")
+    doubts = [doubt for doubt in await _in_doubt(backend, envelope) if number in (None, doubt.number)]
+    if len(doubts) != 1:
+        numbers = ", ".join(str(index + 1) for index in envelope.in_doubt)
+        raise ProjectError(f"run {run_id} has these calls in doubt: {numbers}; name one with --call")
+    packed = None
+    if outcome is not None:
+        clean = await backend.vault().tokenise(envelope.task.tenant, f"A person confirmed that it ran: {outcome}")
+        message = result_of(doubts[0].call, clean.text, tokens=clean.tokens)
+        packed = await Transcripts(backend.blobs, backend.codec).pack(message)
+    reply = await backend.journal().settle(envelope.task, call_name(envelope, doubts[0].number - 1), packed)
+    if reply.verdict != "go":
+        raise ProjectError(f"the call's outcome has been recorded meanwhile; see `towpath runs show {run_id}`")
+
+
+async def in_review(backend: Backend, run_id: str) -> Envelope | None:
+    data = await backend.journal().envelope_of(run_id)
+    envelope = await backend.codec.decode(data, Envelope) if data else None
+    return envelope if envelope and envelope.waits_for == Wait.REVIEW else None
+
+
+async def _in_doubt(backend: Backend, envelope: Envelope) -> list[CallInDoubt]:
+    calls = (await Transcripts(backend.blobs, backend.codec).load(envelope))[-1].of(Kind.TOOL_CALL)
+    first = envelope.task.first_run_id
+    return [
+        CallInDoubt(index + 1, calls[index], identity.idempotency_key(backend.keys, first, call_name(envelope, index)))
+        for index in envelope.in_doubt
+    ]

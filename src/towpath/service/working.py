@@ -1,0 +1,53 @@
+"""Running a worker."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
+
+from towpath.app import Cluster, open_services
+from towpath.connectors.patience import in_worker
+from towpath.errors import ProjectError
+from towpath.harness.delivery.epoch import check_epoch
+from towpath.project import Project
+from towpath.service import topics
+from towpath.streams.faust_runner import FaustRunner
+from towpath.streams.worker import Worker
+from towpath.topology.routes import SANITIZE
+
+if TYPE_CHECKING:
+    from towpath.harness.knowledge.library import Library
+
+log = logging.getLogger("towpath")
+
+
+async def work(
+    project: Project,
+    cluster: Cluster,
+    stages: Collection[str],
+    stop: asyncio.Event,
+    on_joined: Callable[[], object] = lambda: None,
+) -> None:
+    """Check the servers, then process records until `stop` is set. Run it as a task of its own."""
+    for difference in await topics.plan(cluster):
+        if difference.kind == "unsafe":
+            raise ProjectError(f"{difference.topic} {difference.detail}, so it would forget records; change the topic")
+        if difference.kind == "differs":
+            log.warning("%s %s", difference.topic, difference.detail)
+    async with cluster.backend() as backend:
+        await backend.store.check_durable()
+        await backend.blobs.check()
+        await check_epoch(backend.store, backend.log, backend.topology.schemas, backend.keys)
+        starts = await topics.starting_offsets(cluster, backend.store) if SANITIZE in stages else {}
+        in_worker.set(True)  # from here on, an outage is waited out
+        async with open_services(project, backend, stages) as services:
+            if services.library:
+                await _warn_of_empty_bases(project, services.library)
+            await FaustRunner(Worker(services, stages), cluster.config, starts).run(stop, on_joined)
+
+
+async def _warn_of_empty_bases(project: Project, library: "Library") -> None:
+    tenants = {source.tenant for source in project.settings.all_sources.values()}
+    filled = {base for tenant in tenants for base in await library.bases(tenant)}
+    for base in sorted({base for agent in project.agents.values() for base in agent.knowledge} - filled):
+        log.warning("the knowledge base `%s` is empty; fill it with `towpath ingest PATH --into %s`", base, base)

@@ -1,0 +1,94 @@
+"""The runner on Kafka: one Faust app, and so one consumer group, for each stage of a worker."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import partial
+from typing import Any
+
+from towpath.connectors.kafka_config import ClientConfig
+from towpath.connectors.kafka_group import Batch, Membership, Tenure
+from towpath.errors import TowpathError, place_of
+from towpath.streams.faust_transport import StageApp
+from towpath.streams.worker import Step, Worker
+
+HANDOVER_AFTER_S = 1.0  # steps that take longer go on under the lease, while other workers take the partitions
+LEAVE_LIMIT_S = 5.0
+
+log = logging.getLogger("towpath")
+
+
+class FaustRunner:
+    def __init__(self, worker: Worker, config: ClientConfig, starts: Mapping[tuple[str, int], int]) -> None:
+        self._worker = worker
+        self._joining = set(worker.stages)
+        self._on_joined: Callable[[], object] = lambda: None
+        topology, settings = worker.services.topology, worker.services.project.settings
+        self._apps = [
+            StageApp(
+                config,
+                Membership(topology.group(stage), topology.inputs(stage), settings.stage(stage).concurrency, starts),
+                partial(self._process, stage),
+                partial(self._owned, stage),
+            )
+            for stage in worker.stages
+        ]
+
+    async def run(self, stop: asyncio.Event, on_joined: Callable[[], object] = lambda: None) -> None:
+        """Work until `stop` is set, then drain."""
+        self._on_joined = on_joined
+        stopping = asyncio.ensure_future(stop.wait())
+        faults: list[asyncio.Future[Any]] = [self._worker.broken, *(app.left for app in self._apps)]
+        try:
+            await self._worker.start()
+            await asyncio.gather(*(app.start() for app in self._apps))
+            await asyncio.wait([stopping, *faults], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            stopping.cancel()
+            await self._wind_down()
+        if error := next((fault.result() for fault in faults if fault.done() and fault.result()), None):
+            cause = str(error) if isinstance(error, TowpathError) else f"{type(error).__name__}{place_of(error)}"
+            raise TowpathError(f"the worker stopped, and left its unfinished records to another: {cause}")
+
+    async def _wind_down(self) -> None:
+        worker = self._worker
+        limit_s = worker.services.project.settings.delivery.drain
+        await worker.drain(min(HANDOVER_AFTER_S, limit_s))
+        leaving = [app.left for app in self._apps if app.leave()]
+        await worker.drain(max(0.0, limit_s - HANDOVER_AFTER_S))
+        if unfinished := len(worker.running):
+            log.warning("%d steps did not finish within the drain; another worker takes them up", unfinished)
+        await worker.stop()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(LEAVE_LIMIT_S):
+                await worker.services.journal.release()
+                await asyncio.gather(*map(asyncio.shield, leaving))
+        await asyncio.gather(*(app.stop() for app in self._apps))
+
+    def _owned(self, stage: str, partitions: set[tuple[str, int]]) -> None:
+        self._worker.own(stage, partitions)
+        if stage in self._joining:
+            self._joining.remove(stage)
+            if not self._joining:
+                self._on_joined()
+
+    async def _process(self, stage: str, batches: AsyncIterator[Batch]) -> None:
+        worker = self._worker
+        async for batch in batches:
+            for tenure, record in batch:
+                step = worker.joined(stage, record)
+                if step is None:
+                    await worker.room(stage)
+                    if worker.draining or not tenure.owned:
+                        continue
+                    step = worker.take(stage, record)
+                if step.done():
+                    _acknowledge(tenure, record.offset, step)
+                else:
+                    step.add_done_callback(partial(_acknowledge, tenure, record.offset))
+
+
+def _acknowledge(tenure: Tenure, offset: int, step: Step) -> None:
+    if not step.cancelled() and step.exception() is None:
+        tenure.finish(offset)

@@ -1,0 +1,70 @@
+"""infer: one model call."""
+
+from msgspec.structs import replace
+
+from towpath.connectors.chat import ChatReply, ChatRequest
+from towpath.errors import RetryLaterError
+from towpath.harness.context.render import render, shown_evidence
+from towpath.harness.context.slots import tokens_in
+from towpath.harness.models.tiers import ask_tier
+from towpath.schemas.envelope import Ending, Envelope, Kind, Message, Part, Role, Usage
+from towpath.schemas.public import Status
+from towpath.streams.moves import breach, end, expiry, go, retry_later
+from towpath.streams.services import Services
+from towpath.topology.routes import TOOL, VALIDATE
+
+
+async def infer(envelope: Envelope, services: Services) -> Envelope:
+    task, layout = envelope.task, envelope.layout
+    brief = services.brief(task.agent)
+    messages = await services.transcripts.load(envelope)
+    request = ChatRequest(
+        system=brief.system,
+        messages=render(messages, layout, labels=brief.agent.answer.citations == "required"),
+        tools=brief.tools,
+        max_output_tokens=layout.output_tokens,
+        question=messages[0].text,
+        evidence=shown_evidence(messages, layout),
+    )
+    try:
+        async with services.interrupts.within(task, (envelope.deadline - services.now_ms()) / 1000):
+            model, reply = await ask_tier(services.models, brief.models, request)
+    except TimeoutError:
+        return end(envelope, breach(envelope, services) or expiry(envelope))
+    except RetryLaterError as error:
+        return retry_later(envelope, services, f"Waiting for a model: {error}", error.after_s)
+
+    message = await _as_message(reply, model, task.tenant, services)
+    usage = _added(envelope.usage, request, reply, brief.tokens)
+    envelope = replace(
+        envelope, usage=usage, prompt=brief.prompt.ref, prompt_hash=brief.prompt.hash, retries=0, note=""
+    )
+    envelope = await services.transcripts.extended(envelope, message)
+    if reply.stop == "refusal":
+        return end(envelope, Ending(status=Status.REFUSED, text="The model refused the request."))
+    return go(envelope, TOOL if message.of(Kind.TOOL_CALL) else VALIDATE)
+
+
+async def _as_message(reply: ChatReply, model: str, tenant: str, services: Services) -> Message:
+    parts: list[Part] = []
+    tokens: list[str] = []
+    for part in reply.parts:
+        if part.kind == Kind.OPAQUE:
+            parts.append(part)
+        elif part.kind == Kind.TEXT or reply.stop == "done":  # a call that was cut off must not run
+            clean = await services.vault.tokenise(tenant, part.text)
+            parts.append(replace(part, text=clean.text) if clean.tokens else part)
+            tokens += clean.tokens
+    if reply.stop == "length":
+        parts.append(Part(text=" […]", failed=True))
+    return Message(role=Role.AGENT, parts=tuple(parts), tokens=tuple(tokens), model=model)
+
+
+def _added(usage: Usage, request: ChatRequest, reply: ChatReply, instruction_tokens: int) -> Usage:
+    """Estimated where a server reports nothing, so that the token limit holds there too."""
+    sent = (tokens_in(part.text) for message in request.messages for part in message.parts)
+    return Usage(
+        turns=usage.turns + 1,
+        input_tokens=usage.input_tokens + (reply.input_tokens or instruction_tokens + sum(sent)),
+        output_tokens=usage.output_tokens + (reply.output_tokens or sum(tokens_in(p.text) for p in reply.parts)),
+    )

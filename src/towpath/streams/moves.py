@@ -1,0 +1,86 @@
+"""What a stage can do with a run: send it on, park it or end it. And the limits that end it."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from towpath.schemas.envelope import Ending, Envelope, Fault, Wait
+from towpath.schemas.public import Status
+from towpath.streams.services import Services
+from towpath.topology.routes import ASSEMBLE, AUDIT, INFER, TOOL
+
+TRAIL_STAGES = 32
+FIRST_RETRY_S = 1.0
+LONGEST_RETRY_S = 30.0
+
+
+def go(envelope: Envelope, stage: str, **changes: Any) -> Envelope:
+    return replace(envelope, stage=stage, trail=with_stage(envelope.trail, envelope.stage), **changes)
+
+
+def with_stage(trail: str, stage: str) -> str:
+    if trail.count(" ") >= TRAIL_STAGES - 1:
+        trail = trail.partition(" ")[2]
+    return f"{trail} {stage}" if trail else stage
+
+
+def end(envelope: Envelope, ending: Ending) -> Envelope:
+    return go(envelope, AUDIT, ending=ending)
+
+
+def failure(envelope: Envelope, code: str, why: str, *, dead_letter: bool = False) -> Ending:
+    fault = Fault(code=code, stage=envelope.stage, retryable=dead_letter)
+    return Ending(status=Status.FAILED, text=why, error=fault, dead_letter=dead_letter)
+
+
+def cancellation(envelope: Envelope) -> Ending:
+    return Ending(status=Status.CANCELLED, text=f"The run was cancelled. {envelope.note}".strip())
+
+
+def expiry(envelope: Envelope) -> Ending:
+    fault = Fault(code="expired", stage=envelope.stage, retryable=not envelope.in_doubt)
+    return Ending(status=Status.EXPIRED, text=f"The run's time ran out. {envelope.note}".strip(), error=fault)
+
+
+def breach(envelope: Envelope, services: Services) -> Ending | None:
+    """The ending that a limit forces. An answer that is paid for may still be checked when the budget is spent."""
+    task, usage = envelope.task, envelope.usage
+    if services.interrupts.is_cancelled(task):
+        return cancellation(envelope)
+    if services.now_ms() >= envelope.deadline:
+        return expiry(envelope)
+    if len(task.ancestors) > task.max_depth:
+        return failure(envelope, "depth_limit", f"The task was delegated more than {task.max_depth} times.")
+    if envelope.stage in (ASSEMBLE, INFER, TOOL):
+        if usage.turns >= task.max_turns:
+            return failure(envelope, "turn_limit", f"The agent used its {task.max_turns} turns without answering.")
+        if usage.input_tokens + usage.output_tokens >= task.max_tokens:
+            return failure(envelope, "token_limit", f"The agent used its {task.max_tokens} tokens without answering.")
+    return None
+
+
+def retry_later(envelope: Envelope, services: Services, note: str, after_s: float = 0) -> Envelope:
+    backoff_s = min(LONGEST_RETRY_S, FIRST_RETRY_S * 2 ** min(envelope.retries, 10))
+    delay_s = max(after_s, backoff_s / 2) + services.random.uniform(0, backoff_s / 2)
+    wake_at = min(envelope.deadline, services.now_ms() + int(delay_s * 1000))
+    return replace(envelope, waits_for=Wait.RETRY, wake_at=wake_at, retries=envelope.retries + 1, note=note)
+
+
+def await_person(envelope: Envelope, services: Services, note: str) -> Envelope:
+    """The run's own clock stops: what is left of its time is kept beyond `wake_at`."""
+    now = services.now_ms()
+    wake_at = now + int(services.project.settings.delivery.review_wait * 1000)
+    deadline = wake_at + max(0, envelope.deadline - now)
+    return replace(envelope, waits_for=Wait.REVIEW, wake_at=wake_at, deadline=deadline, note=note)
+
+
+def woken(parked: Envelope, now_ms: int, *, cancelled: bool) -> Envelope:
+    deadlines = {Wait.TURN: now_ms + parked.task.ttl_ms, Wait.REVIEW: now_ms + parked.deadline - parked.wake_at}
+    awake = replace(parked, waits_for="", wake_at=0, deadline=deadlines.get(parked.waits_for, parked.deadline))
+    if parked.ending:
+        return awake
+    if cancelled:
+        return replace(awake, stage=AUDIT, ending=cancellation(parked))
+    if parked.waits_for == Wait.REVIEW and now_ms >= parked.wake_at:
+        return replace(awake, stage=AUDIT, ending=expiry(parked))
+    return awake

@@ -1,0 +1,30 @@
+"""retrieve: the passages of the agent's knowledge bases that bear on the request."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from towpath.connectors.patience import patiently
+from towpath.schemas.envelope import Envelope, Message, Part, Role
+from towpath.streams.moves import go
+from towpath.streams.services import Services
+from towpath.topology.routes import ASSEMBLE
+
+PASSAGES = 6
+
+
+async def retrieve(envelope: Envelope, services: Services) -> Envelope:
+    task = envelope.task
+    bases = services.brief(task.agent).agent.knowledge
+    if services.library is None or not bases:
+        return go(envelope, ASSEMBLE)
+    request = (await services.transcripts.load(envelope))[0]
+    parts: list[Part] = []
+    tokens: list[str] = []
+    hits = await patiently(partial(services.library.search, task.tenant, bases, request.text, PASSAGES))
+    for number, hit in enumerate(hits, 1):
+        clean = await services.vault.tokenise(task.tenant, hit.text)  # a public base holds real values
+        parts.append(replace(hit, label=f"E{number}", text=clean.text))
+        tokens += clean.tokens
+    evidence = Message(role=Role.RETRIEVAL, parts=tuple(parts), tokens=tuple(tokens))
+    return go(await services.transcripts.extended(envelope, evidence), ASSEMBLE)

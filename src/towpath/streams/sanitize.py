@@ -1,0 +1,162 @@
+"""sanitize: admit an ingress record as a run, with its personal data in the vault. Redrives come in here too."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+
+import msgspec
+from msgspec.structs import replace
+
+from towpath.connectors.log import Record
+from towpath.errors import BadRecordError, StepError
+from towpath.harness.delivery import identity
+from towpath.harness.delivery.journal import MAX_QUEUED_TURNS, Admission
+from towpath.harness.delivery.status import status_key, status_of
+from towpath.harness.sources.reader import Incoming, SourceReader
+from towpath.harness.sources.routing import agent_for
+from towpath.schemas.envelope import Envelope, Message, Part, Role, Task, Wait
+from towpath.schemas.records import DeadLetter
+from towpath.streams import dead_letters
+from towpath.streams.moves import end, failure, go
+from towpath.streams.services import Services
+from towpath.streams.turnstiles import Cap, Order
+from towpath.topology.routes import ASSEMBLE, RETRIEVE, SANITIZE
+
+
+class Intake:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        regions = services.project.settings.pii.regions
+        self._readers = {
+            source.topic: SourceReader(name, source, services.codec, regions)
+            for name, source in services.topology.sources.items()
+        }
+        self._partitions: defaultdict[tuple[str, int], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._conversations = Order()
+        self._cap = Cap(services.journal)
+
+    async def admit(self, record: Record, attempt: int = 1) -> Envelope | None:
+        """The envelope to send on; None where the record needs nothing more."""
+        if record.topic == self._services.topology.redrives:
+            return await self._redrive(await self._services.codec.decode(record.value or b"", DeadLetter))
+        reader = self._readers.get(record.topic)
+        if reader is None:
+            raise StepError("unknown_source", f"no source reads {record.topic}")
+        request_id = ""
+        try:
+            # Steps start in offset order and the lock is fair, so a conversation's turns join it in that order.
+            async with self._partitions[record.topic, record.partition]:
+                incoming = await reader.read(record)
+                if incoming is None:
+                    return None
+                request_id, conversation = incoming.request.id, incoming.request.conversation
+                place = self._conversations.join(conversation) if conversation else contextlib.nullcontext()
+            async with place:
+                return await self._claim(await self._first_envelope(incoming, reader, record, attempt), "request")
+        except Exception as error:
+            fault = dead_letters.as_step_error(error, SANITIZE)
+            request_id = request_id or (error.request_id if isinstance(error, BadRecordError) else "")
+            return await self._reject(record, reader, request_id, fault, attempt)
+
+    async def _first_envelope(self, incoming: Incoming, reader: SourceReader, record: Record, attempt: int) -> Envelope:
+        services, request, tenant = self._services, incoming.request, reader.source.tenant
+        agent = agent_for(request, reader.source, services.project.agents)
+        text = await services.vault.tokenise(tenant, request.text)
+        metadata, _ = await services.vault.tokenise_json(tenant, request.metadata)
+        conversation = (
+            (await services.vault.tokenise(tenant, request.conversation)).text if request.conversation else ""
+        )
+        ttl_ms = int(min(agent.limits.ttl, request.ttl_s or agent.limits.ttl) * 1000)
+        task = replace(
+            self._task(reader, record, request.id, attempt),
+            agent=agent.name,
+            content_hash=identity.content_hash(services.keys, agent.name, request),
+            conversation=conversation,
+            metadata=msgspec.json.encode(metadata).decode(),
+            traceparent=incoming.traceparent,
+            tracestate=incoming.tracestate,
+            ttl_ms=ttl_ms,
+            authority=agent.authority,
+            max_depth=agent.limits.depth,
+            max_turns=agent.limits.turns,
+            max_tokens=agent.limits.tokens,
+        )
+        message = Message(role=Role.USER, parts=(Part(text=text.text),), tokens=text.tokens)
+        envelope = await services.transcripts.extended(Envelope(task=task, stage=SANITIZE), message)
+        return go(envelope, RETRIEVE if agent.knowledge else ASSEMBLE)
+
+    def _task(self, reader: SourceReader, record: Record, request_id: str, attempt: int) -> Task:
+        run_id = identity.run_id(self._services.keys, reader.source.tenant, request_id, record.position, attempt)
+        return Task(
+            run_id=run_id,
+            first_run_id=run_id,
+            request_id=request_id,
+            tenant=reader.source.tenant,
+            agent=reader.source.agent or "",
+            source=reader.name,
+            position=record.position,
+            attempt=attempt,
+        )
+
+    async def _claim(self, envelope: Envelope, kind: Admission) -> Envelope | None:
+        services, task = self._services, envelope.task
+        id_key = identity.id_key(services.keys, task.tenant, task.request_id)
+        conversation = identity.conversation_key(services.keys, task.tenant, task.conversation)
+        full = self._cap.has_queue
+        while True:
+            if full:
+                await self._cap.wait()
+            now = services.now_ms()  # the run's time starts here, so a backlog waits and does not expire
+            envelope = replace(
+                envelope,
+                task=replace(task, admitted_at=now),
+                deadline=now + task.ttl_ms,
+                waits_for=Wait.TURN if conversation else "",
+            )
+            reply = await services.journal.admit(
+                envelope, services.codec.encode(envelope, ""), kind, id_key, conversation
+            )
+            if not (full := reply.verdict == "full"):
+                break
+        if reply.verdict == "conflict":
+            raise StepError("id_conflict", f"run {reply.data.decode()} took this id, with other content")
+        if reply.verdict == "crowded":
+            raise StepError("conversation_full", f"its conversation already has {MAX_QUEUED_TURNS:,} requests waiting")
+        if reply.verdict == "stored":
+            return await services.codec.decode(reply.data, Envelope)
+        return envelope if reply.verdict == "go" else None
+
+    async def _reject(
+        self, record: Record, reader: SourceReader, request_id: str, fault: StepError, attempt: int
+    ) -> Envelope | None:
+        """A dead letter, and a failed result where there is an id that no other request has taken."""
+        services = self._services
+        task = replace(self._task(reader, record, request_id, attempt), admitted_at=services.now_ms())
+        letter = await dead_letters.letter_for_record(record, SANITIZE, fault, services, attempt)
+        facts = {"source": task.source, "tenant": task.tenant, "agent": task.agent, "request_id": request_id}
+        await dead_letters.post(replace(letter, run_id=task.run_id if request_id else "", **facts), services)
+        if not request_id:
+            return None
+        envelope = Envelope(task=task, stage=SANITIZE)
+        envelope = end(envelope, failure(envelope, fault.code, f"The request was not accepted: {fault}."))
+        if fault.code != "id_conflict":
+            with contextlib.suppress(StepError):
+                return await self._claim(envelope, "rejected")
+        # A result would replace the first request's, so a caller that waits learns of it from the status topic.
+        status, topic = status_of(envelope, services.now_ms(), ended=True), services.topology.status
+        await services.log.send(topic, status_key(status), services.codec.encode(status, topic))
+        return None
+
+    async def _redrive(self, letter: DeadLetter) -> Envelope | None:
+        services = self._services
+        if letter.sealed:
+            record = await dead_letters.opened(letter, services.keys, services.blobs)
+            if letter.stage == SANITIZE:
+                return await self.admit(record, letter.attempt + 1)
+            await services.log.send(record.topic, record.key or b"", record.value, partition=record.partition)
+            return None
+        failed = await services.codec.decode(letter.payload, Envelope)
+        task, attempt = failed.task, failed.task.attempt + 1
+        run_id = identity.run_id(services.keys, task.tenant, task.request_id, task.position, attempt)
+        linked = replace(task, run_id=run_id, attempt=attempt, follows=task.run_id)
+        return await self._claim(replace(failed, task=linked, version=0, retries=0, note=""), "redrive")

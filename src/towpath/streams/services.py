@@ -1,0 +1,52 @@
+"""What a stage is given."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from random import Random
+from typing import TYPE_CHECKING
+
+from towpath.connectors.blobs import Blobs
+from towpath.connectors.chat import ChatModel
+from towpath.connectors.codec import Codec
+from towpath.connectors.log import Log
+from towpath.errors import StepError
+from towpath.harness.context.briefs import Brief
+from towpath.harness.context.transcripts import Transcripts
+from towpath.harness.delivery.interrupts import Interrupts
+from towpath.harness.delivery.journal import Journal
+from towpath.harness.guards.keys import Keys
+from towpath.harness.guards.vault import Vault
+from towpath.harness.tools.calls import ToolCalls
+from towpath.project import Project
+from towpath.topology.topics import Topology
+
+if TYPE_CHECKING:
+    from towpath.harness.knowledge.library import Library
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    project: Project
+    topology: Topology
+    log: Log
+    codec: Codec
+    blobs: Blobs
+    keys: Keys
+    vault: Vault
+    journal: Journal
+    transcripts: Transcripts
+    interrupts: Interrupts
+    tool_calls: ToolCalls
+    briefs: Mapping[str, Brief]
+    models: Mapping[str, ChatModel]
+    library: "Library | None"
+    now_ms: Callable[[], int]
+    random: Random
+    timer_due: asyncio.Event = field(default_factory=asyncio.Event)  # saves a turn from waiting for the next poll
+
+    def brief(self, agent: str) -> Brief:
+        try:
+            return self.briefs[agent]
+        except KeyError:
+            raise StepError("unknown_agent", f"this worker has no agent `{agent}`; deploy it, then redrive") from None

@@ -1,0 +1,157 @@
+"""The step function, which wraps every stage on every runner.
+
+In order: decode, check the journal, check the limits, run the stage, record, publish, wait for the broker. Only when
+all that has returned does the runner acknowledge. docs/guarantees.md says what follows from a crash at each point.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import Final
+
+from msgspec.structs import replace
+
+from towpath.connectors.log import Record
+from towpath.errors import StepError
+from towpath.harness.delivery.journal import Due, Reply
+from towpath.harness.delivery.status import status_key, status_of
+from towpath.harness.tools.calls import FencedError
+from towpath.schemas.envelope import Envelope, Wait
+from towpath.streams import dead_letters, moves
+from towpath.streams.assemble import assemble
+from towpath.streams.audit import audit
+from towpath.streams.infer import infer
+from towpath.streams.retrieve import retrieve
+from towpath.streams.sanitize import Intake
+from towpath.streams.services import Services
+from towpath.streams.tool import tool
+from towpath.streams.validate import validate
+from towpath.streams.waiting import until_free
+from towpath.topology.routes import ASSEMBLE, AUDIT, INFER, RETRIEVE, SANITIZE, TOOL, VALIDATE
+
+Stage = Callable[[Envelope, Services], Awaitable[Envelope]]
+
+STAGE_FUNCTIONS: Final[dict[str, Stage]] = {
+    RETRIEVE: retrieve,
+    ASSEMBLE: assemble,
+    INFER: infer,
+    TOOL: tool,
+    VALIDATE: validate,
+}
+PAID: Final = (INFER, TOOL)  # their output depends on the outside world, so the first one recorded stands
+
+
+class Steps:
+    def __init__(self, services: Services, start_early: Callable[[Envelope, bytes, str, int], bool]) -> None:
+        self._services = services
+        self._start_early = start_early
+        self._intake = Intake(services)
+
+    async def on_record(self, stage: str, record: Record) -> None:
+        try:
+            if stage == SANITIZE:
+                envelope = await self._intake.admit(record)
+            else:
+                envelope = await self._services.codec.decode(record.value or b"", Envelope)
+                if envelope.stage != stage or (stage == AUDIT and envelope.ending is None):
+                    raise StepError("misrouted", f"the envelope is not one for {stage}")
+        except Exception as error:
+            fault = dead_letters.as_step_error(error, stage)
+            letter = await dead_letters.letter_for_record(record, stage, fault, self._services)
+            await dead_letters.post(letter, self._services)
+            return
+        if envelope and stage == SANITIZE:
+            await self._publish(envelope, announce=envelope.version == 0)
+        elif envelope:
+            await self.on_envelope(envelope)
+
+    async def on_envelope(self, envelope: Envelope) -> None:
+        if envelope.stage == AUDIT:
+            output = await self._audit(envelope)
+        elif envelope.stage in PAID:
+            output = await self._run_once(envelope)
+        else:
+            output = await self._run(envelope)
+        if output:
+            await self._publish(output)
+
+    async def on_timer(self, due: Due) -> None:
+        services = self._services
+        stored = await services.codec.decode(due.envelope, Envelope)
+        # One that is not parked was woken by a worker that then died, or has lost its record.
+        output: Envelope | None = stored
+        if stored.waits_for:
+            output = await self._record(moves.woken(stored, services.now_ms(), cancelled=due.cancelled))
+        if output and not output.waits_for:
+            await self._publish(output, announce=True)
+            await services.log.send(services.topology.parked, due.run_id.encode(), None, linger=True)
+        await services.journal.woken(due.run_id)
+
+    async def _run(self, envelope: Envelope) -> Envelope:
+        if envelope.stage != TOOL and (ending := moves.breach(envelope, self._services)):
+            return moves.end(envelope, ending)
+        try:
+            return await STAGE_FUNCTIONS[envelope.stage](envelope, self._services)
+        except FencedError:
+            raise
+        except Exception as error:
+            fault = dead_letters.as_step_error(error, envelope.stage)
+            return moves.end(envelope, moves.failure(envelope, fault.code, str(fault), dead_letter=True))
+
+    async def _run_once(self, envelope: Envelope) -> Envelope | None:
+        while True:
+            reply = await until_free(lambda: self._services.journal.begin(envelope))
+            if reply.verdict in ("stored", "done"):
+                return await self._first(reply)
+            if reply.verdict == "cancelled":
+                self._services.interrupts.note(envelope.task.run_id)
+            try:
+                return await self._record(await self._run(envelope))
+            except FencedError:
+                continue
+
+    async def _record(self, output: Envelope) -> Envelope | None:
+        output = replace(output, version=output.version + 1)
+        reply = await self._services.journal.record(output, self._encoded(output))
+        return output if reply.verdict == "go" else await self._first(reply)
+
+    async def _first(self, reply: Reply) -> Envelope | None:
+        """The run's latest recorded envelope: a late copy of any step skips straight to it."""
+        return await self._services.codec.decode(reply.data, Envelope) if reply.data else None
+
+    async def _audit(self, envelope: Envelope) -> Envelope | None:
+        services = self._services
+        try:
+            return await audit(envelope, services)
+        except Exception as error:
+            if await services.journal.result_at(envelope.task.run_id) is not None:
+                return None
+            # No result can be published, but the run must still give up its places and be open to a redrive.
+            fault = dead_letters.as_step_error(error, AUDIT)
+            ending = moves.failure(envelope, fault.code, str(fault), dead_letter=True)
+            await dead_letters.post(dead_letters.letter_for(envelope, ending, services), services)
+            await self._announce(replace(envelope, ending=ending), ended=True)
+            await services.journal.finish(envelope.task, "", b"", keep_effects=True)
+            return None
+
+    async def _publish(self, envelope: Envelope, *, announce: bool = False) -> None:
+        services, run = self._services, envelope.task.run_id.encode()
+        data = self._encoded(envelope)
+        if envelope.waits_for:
+            delivery = services.log.send(services.topology.parked, run, data, linger=True)
+            if envelope.waits_for == Wait.TURN:
+                services.timer_due.set()  # it may be first in its conversation
+        else:
+            topic, key = services.topology.stage_topics[envelope.stage], envelope.message_id.encode()
+            partition = services.log.partition_for(topic, run)
+            started = self._start_early(envelope, key, topic, partition)
+            delivery = services.log.send(topic, key, data, partition=partition, linger=started)
+        if announce or envelope.waits_for:
+            await self._announce(envelope)
+        await delivery
+
+    def _announce(self, envelope: Envelope, *, ended: bool = False) -> Awaitable[int]:
+        services = self._services
+        status, topic = status_of(envelope, services.now_ms(), ended=ended), services.topology.status
+        return services.log.send(topic, status_key(status), services.codec.encode(status, topic), linger=True)
+
+    def _encoded(self, envelope: Envelope) -> bytes:
+        return self._services.codec.encode(envelope, self._services.topology.stage_topics[envelope.stage])

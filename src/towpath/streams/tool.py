@@ -1,0 +1,77 @@
+"""tool: the calls of one turn, side by side."""
+
+import asyncio
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from towpath.harness.delivery.status import status_key, status_of
+from towpath.harness.tools.calls import Doubt, result_of
+from towpath.schemas.envelope import Envelope, Kind, Message, Part, Role
+from towpath.streams.moves import await_person, breach, end, go, retry_later
+from towpath.streams.services import Services
+from towpath.topology.routes import ASSEMBLE
+
+MAX_CALLS_PER_TURN = 64
+REPEATS_BEFORE_REVIEW = 3
+
+
+async def tool(envelope: Envelope, services: Services) -> Envelope:
+    """It checks the limits itself: past one it starts nothing, but still owes an account of what was started."""
+    ending = breach(envelope, services)
+    messages = await services.transcripts.load(envelope)
+    calls = messages[-1].of(Kind.TOOL_CALL)
+    outcomes = await _make_calls(envelope, services, messages, calls, may_start=ending is None)
+
+    doubts = {index: outcome for index, outcome in enumerate(outcomes) if isinstance(outcome, Doubt)}
+    if doubts:
+        note = " ".join(f"{calls[index].name} {doubt.why}; its outcome is unknown." for index, doubt in doubts.items())
+        envelope = replace(envelope, in_doubt=tuple(doubts))
+        if all(doubt.safe_to_repeat for doubt in doubts.values()) and envelope.retries < REPEATS_BEFORE_REVIEW:
+            return retry_later(envelope, services, note)
+        return await_person(envelope, services, note)
+    if ending and envelope.in_doubt and envelope.retries:  # an idempotent write that there is no time to repeat
+        return end(envelope, ending)
+
+    results = _labelled([outcome for outcome in outcomes if isinstance(outcome, Message)], messages)
+    envelope = await services.transcripts.extended(replace(envelope, retries=0, note="", in_doubt=()), results)
+    ending = ending and breach(envelope, services)
+    return end(envelope, ending) if ending else go(envelope, ASSEMBLE)
+
+
+async def _make_calls(
+    envelope: Envelope, services: Services, messages: Sequence[Message], calls: Sequence[Part], *, may_start: bool
+) -> list[Message | Doubt]:
+    if len(calls) > MAX_CALLS_PER_TURN:
+        return [
+            result_of(call, f"Not run: a turn has {MAX_CALLS_PER_TURN} calls at most.", failed=True) for call in calls
+        ]
+    tools = {name: services.project.tools[name] for name in services.brief(envelope.task.agent).agent.tools}
+    if any(call.name in tools and not tools[call.name].idempotent for call in calls):
+        # Should Redis be lost, this is how a rebuild knows that the run may have acted.
+        status, topic = status_of(envelope, services.now_ms()), services.topology.status
+        await services.log.send(topic, status_key(status), services.codec.encode(status, topic))
+    held = {token for message in messages for token in message.tokens}
+    making = [
+        services.tool_calls.make(envelope, index, call, tools, held, may_start=may_start)
+        for index, call in enumerate(calls)
+    ]
+    if len(making) == 1:
+        return [await making[0]]
+    # Every call is seen to its end before a fault in one of them ends the step.
+    outcomes: list[Message | Doubt] = []
+    for outcome in await asyncio.gather(*making, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        outcomes.append(outcome)
+    return outcomes
+
+
+def _labelled(outcomes: Sequence[Message], earlier: Sequence[Message]) -> Message:
+    before = sum(len(message.parts) for message in earlier if message.role == Role.TOOL)
+    parts = (outcome.parts[0] for outcome in outcomes)
+    return Message(
+        role=Role.TOOL,
+        parts=tuple(part if part.failed else replace(part, label=f"T{n}") for n, part in enumerate(parts, before + 1)),
+        tokens=tuple(token for outcome in outcomes for token in outcome.tokens),
+    )

@@ -1,0 +1,149 @@
+"""The tasks of one worker: one per message id, within each stage's bound. A runner feeds it records."""
+
+import asyncio
+import contextlib
+import hashlib
+from collections.abc import Coroutine, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from towpath.connectors.log import Record
+from towpath.harness.delivery.journal import TIMERS_AT_ONCE
+from towpath.schemas.envelope import Envelope
+from towpath.streams.services import Services
+from towpath.streams.step import Steps
+from towpath.topology.routes import SANITIZE
+
+RENEW_EVERY_S = 1.0
+TIMER_POLL_S = 0.25
+MAX_WAKINGS = 2000
+
+Step = asyncio.Task[None]
+
+
+@dataclass(slots=True)
+class _Lane:
+    limit: int
+    running: dict[bytes, Step] = field(default_factory=dict)
+    freed: asyncio.Event = field(default_factory=asyncio.Event)
+    # Per owned partition, the steps that were started early and whose records have not come back yet.
+    expected: dict[tuple[str, int], dict[bytes, Step]] = field(default_factory=dict)
+
+    async def room(self) -> None:
+        while len(self.running) >= self.limit:
+            self.freed.clear()
+            await self.freed.wait()
+
+
+class Worker:
+    def __init__(self, services: Services, stages: Iterable[str]) -> None:
+        self.services = services
+        self.draining = False
+        # Set by a step that could neither finish nor be dead-lettered. Its record stays unacknowledged.
+        self.broken: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
+        self._lanes = {stage: _Lane(services.project.settings.stage(stage).concurrency) for stage in stages}
+        self._steps = Steps(services, self._start_early)
+        self._wakings = _Lane(MAX_WAKINGS)
+        self._chores: list[Step] = []
+
+    @property
+    def stages(self) -> list[str]:
+        return list(self._lanes)
+
+    @property
+    def running(self) -> list[Step]:
+        return [step for lane in (*self._lanes.values(), self._wakings) for step in lane.running.values()]
+
+    async def start(self, *, timers: bool = True) -> None:
+        await self._renew()
+        chores = [self._keep_lease(), self._keep_timers()] if timers else [self._keep_lease()]
+        self._chores = [asyncio.create_task(chore) for chore in chores]
+        for chore in self._chores:
+            chore.add_done_callback(self._check)
+
+    def own(self, stage: str, partitions: Iterable[tuple[str, int]]) -> None:
+        lane = self._lanes[stage]
+        lane.expected = {partition: lane.expected.get(partition, {}) for partition in partitions}
+
+    def joined(self, stage: str, record: Record) -> Step | None:
+        """The step that this record is a copy of, if there is one."""
+        lane, key = self._lanes[stage], _key(stage, record)
+        early = lane.expected.get((record.topic, record.partition))
+        return (early.pop(key, None) if early else None) or lane.running.get(key)
+
+    def has_room(self, stage: str) -> bool:
+        return len(self._lanes[stage].running) < self._lanes[stage].limit
+
+    async def room(self, stage: str) -> None:
+        await self._lanes[stage].room()
+
+    def take(self, stage: str, record: Record) -> Step:
+        """The record may be acknowledged when this step has finished without being cancelled or raising."""
+        return self.joined(stage, record) or self._spawn(
+            self._lanes[stage], _key(stage, record), self._steps.on_record(stage, record)
+        )
+
+    async def fire_timers(self) -> int:
+        due = await self.services.journal.due(self.services.now_ms())
+        for one in due:
+            if (key := hashlib.sha256(one.envelope).digest()) not in self._wakings.running:
+                self._spawn(self._wakings, key, self._steps.on_timer(one))
+        return len(due)
+
+    async def drain(self, limit_s: float) -> None:
+        self.draining = True
+        if running := self.running:
+            await asyncio.wait(running, timeout=limit_s)
+
+    async def stop(self) -> None:
+        """Abandon whatever still runs. None of it has been acknowledged."""
+        self.draining = True
+        if tasks := [*self.running, *self._chores]:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=1)
+
+    def _start_early(self, envelope: Envelope, key: bytes, topic: str, partition: int) -> bool:
+        lane = self._lanes.get(envelope.stage)
+        expected = lane.expected.get((topic, partition)) if lane else None
+        if lane is None or expected is None or self.draining or len(lane.running) >= lane.limit or key in lane.running:
+            return False
+        expected[key] = self._spawn(lane, key, self._steps.on_envelope(envelope))
+        return True
+
+    def _spawn(self, lane: _Lane, key: bytes, work: Coroutine[Any, Any, None]) -> Step:
+        step = lane.running[key] = asyncio.create_task(work)
+        step.add_done_callback(partial(self._finished, lane, key))
+        return step
+
+    def _finished(self, lane: _Lane, key: bytes, step: Step) -> None:
+        del lane.running[key]
+        lane.freed.set()
+        self._check(step)
+
+    def _check(self, task: Step) -> None:
+        error = (None if self.draining else asyncio.CancelledError()) if task.cancelled() else task.exception()
+        if error and not self.broken.done():
+            self.broken.set_result(error)
+
+    async def _renew(self) -> None:
+        self.services.interrupts.update(await self.services.journal.renew())
+
+    async def _keep_lease(self) -> None:
+        while True:
+            await asyncio.sleep(RENEW_EVERY_S)
+            await self._renew()
+
+    async def _keep_timers(self) -> None:
+        due = self.services.timer_due
+        while not self.draining:
+            await self._wakings.room()
+            due.clear()
+            if await self.fire_timers() < TIMERS_AT_ONCE:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(due.wait(), TIMER_POLL_S)
+
+
+def _key(stage: str, record: Record) -> bytes:
+    return record.key if record.key and stage != SANITIZE else record.position.encode()

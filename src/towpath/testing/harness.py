@@ -1,0 +1,128 @@
+"""A project on the in-process runner."""
+
+import contextlib
+import itertools
+import secrets
+from pathlib import Path
+from typing import Any, Self
+
+import fakeredis
+
+from towpath.app import Backend, open_codec, open_services
+from towpath.connectors.blobs import Blobs
+from towpath.connectors.chat import ChatModel
+from towpath.connectors.memory_log import MemoryLog
+from towpath.connectors.store import Store
+from towpath.errors import ProjectError
+from towpath.harness.audit.results import decode_result, encode_public
+from towpath.harness.delivery.epoch import check_epoch
+from towpath.harness.guards.keys import Keys
+from towpath.project import Project, load_project
+from towpath.schemas.public import Request, Result
+from towpath.schemas.records import AuditRecord, DeadLetter
+from towpath.service import dlq, knowledge, runs
+from towpath.service.asking import source_for
+from towpath.settings.project import Settings
+from towpath.settings.sources import DEFAULT_TENANT
+from towpath.streams.memory_runner import MemoryRunner, MovableClock
+from towpath.streams.worker import Worker
+from towpath.testing.models import FunctionModel
+from towpath.topology.routes import STAGES
+from towpath.topology.topics import Topology
+
+
+async def memory_backend(settings: Settings, server: fakeredis.FakeServer | None = None) -> Backend:
+    topology = Topology(settings)
+    log = MemoryLog({name: topic.partitions for name, topic in topology.topics.items()})
+    store = Store(fakeredis.FakeAsyncRedis(server=server or fakeredis.FakeServer(), protocol=2), settings.prefix)
+    keys = Keys(secrets.token_hex(32))
+    await check_epoch(store, log, topology.schemas, keys)
+    return Backend(settings, topology, log, store, await open_codec(log, topology), Blobs("memory://"), keys)
+
+
+class Harness:
+    """`model` answers for every configured model, so no test pays a provider. Only the extractive one needs none."""
+
+    backend: Backend
+    log: MemoryLog
+
+    def __init__(self, project: Path | str | Project, *, model: ChatModel | None = None) -> None:
+        self.project = project if isinstance(project, Project) else load_project(Path(project), offline=True)
+        if model is None and any(one.provider != "extractive" for one in self.project.settings.models.values()):
+            raise ProjectError("this project calls a provider; give the harness `model=ScriptedModel(...)`")
+        self.clock = MovableClock()
+        self._model = model
+        self._numbers = itertools.count(1)
+        self._cleanup = contextlib.AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        async with contextlib.AsyncExitStack() as cleanup:
+            self.backend = await memory_backend(self.project.settings)
+            assert isinstance(self.backend.log, MemoryLog)
+            self.log = self.backend.log
+            cleanup.push_async_callback(self.backend.store.close)
+            self.services = await cleanup.enter_async_context(
+                open_services(self.project, self.backend, STAGES, model=self._model, now_ms=self.clock.now_ms)
+            )
+            worker = Worker(self.services, STAGES)
+            await worker.start(timers=False)
+            cleanup.push_async_callback(worker.stop)
+            self._runner = MemoryRunner(worker, self.log)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._cleanup.aclose()
+
+    async def ingest(self, *paths: Path | str, into: str, tenant: str = DEFAULT_TENANT, public: bool = False) -> None:
+        """Paths are taken from the project's folder."""
+        root = self.project.root
+        counts = await knowledge.load(self.backend, [root / path for path in paths], root, tenant, into, public=public)
+        if counts.unreadable:
+            raise ProjectError("\n".join(map(str, counts.problems)))
+        if self.services.library:
+            await self.services.library.catch_up()
+
+    async def ask(self, agent: str, text: str, **fields: Any) -> Result:
+        """`fields` are those of a request, and `source`."""
+        request_id = self.submit(agent, text, **fields)
+        await self.settle()
+        if found := [result for result in await self.results() if result.id == request_id]:
+            return found[-1]
+        run = await runs.find(self.backend, request_id)
+        raise AssertionError(f"the run has no result: it is {run.status}. {run.note} Use submit() and advance().")
+
+    def submit(self, agent: str, text: str, *, id: str | None = None, source: str | None = None, **fields: Any) -> str:
+        sources = self.backend.topology.sources
+        to = sources[source_for(agent, sources, source)]
+        request = Request(id=id or f"request-{next(self._numbers)}", text=text, agent=agent, **fields)
+        value = encode_public(request, to.topic, to.format, self.backend.codec)
+        self.produce(to.topic, value, key=(request.conversation or request.id).encode())
+        return request.id
+
+    def produce(self, topic: str, value: bytes | None, *, key: bytes = b"") -> None:
+        """A record exactly as an upstream system would write it."""
+        self.log.send(topic, key, value)
+
+    async def settle(self) -> None:
+        """Run until every run has ended or is parked."""
+        await self._runner.settle()
+        if isinstance(self._model, FunctionModel) and self._model.failures:
+            raise self._model.failures[0]
+
+    async def advance(self, seconds: float) -> None:
+        """Move the clock, and run what is then due."""
+        self.clock.advance(seconds)
+        await self.settle()
+
+    async def results(self) -> list[Result]:
+        topics = dict.fromkeys(to.topic for to in self.backend.topology.results.values())
+        values = [record.value for topic in topics for record in self.log.records(topic) if record.value]
+        return sorted([await decode_result(value, self.backend.codec) for value in values], key=lambda r: r.finished_at)
+
+    async def dead_letters(self) -> list[DeadLetter]:
+        return await dlq.letters(self.backend, dlq.Selection())
+
+    async def decision(self, result: Result) -> AuditRecord:
+        """The run's last audit record: its messages, the stages that it passed, and its ending."""
+        return await self.backend.codec.decode((await runs.audit_chain(self.backend, result.run_id))[-1], AuditRecord)

@@ -1,0 +1,23 @@
+"""The stages, and where each can send a run."""
+
+from typing import Final
+
+SANITIZE: Final = "sanitize"
+RETRIEVE: Final = "retrieve"
+ASSEMBLE: Final = "assemble"
+INFER: Final = "infer"
+TOOL: Final = "tool"
+VALIDATE: Final = "validate"
+AUDIT: Final = "audit"
+
+# Besides these, any stage can end a run by sending it to `audit`, and a parked run wakes at the stage that parked it.
+ROUTES: Final[dict[str, dict[str, str]]] = {
+    SANITIZE: {RETRIEVE: "", ASSEMBLE: "no knowledge"},
+    RETRIEVE: {ASSEMBLE: ""},
+    ASSEMBLE: {INFER: ""},
+    INFER: {TOOL: "calls", VALIDATE: "answer"},
+    TOOL: {ASSEMBLE: "results"},
+    VALIDATE: {AUDIT: "", ASSEMBLE: "repair"},
+    AUDIT: {},
+}
+STAGES: Final = tuple(ROUTES)

@@ -1,0 +1,91 @@
+"""Every topic of a project, with the settings that its promises rest on."""
+
+from dataclasses import dataclass, field
+
+from towpath.settings.project import Settings
+from towpath.topology.routes import SANITIZE, STAGES
+
+DAY_MS = 86_400_000
+INGRESS_DAYS = 3  # raw personal data lives here
+STAGE_DAYS = 7
+DEAD_LETTER_DAYS = 14
+STATUS_DAYS = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    name: str
+    purpose: str
+    partitions: int
+    config: dict[str, str] = field(default_factory=dict)
+    foreign: bool = False  # another team may own it: it is created if missing, and its settings are not ours to judge
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    topic: str
+    format: str
+
+
+def _kept(days: int, policy: str = "delete") -> dict[str, str]:
+    # Only whole segments are deleted, so on a quiet topic they must roll for the retention to mean anything.
+    return {"cleanup.policy": policy, "retention.ms": str(days * DAY_MS), "segment.ms": str(DAY_MS)}
+
+
+_COMPACTED = {"cleanup.policy": "compact"}
+
+
+class Topology:
+    def __init__(self, settings: Settings) -> None:
+        prefix = self.prefix = settings.prefix
+        self.sources = settings.all_sources
+        self.audit_log, self.status, self.parked = f"{prefix}.audit-log", f"{prefix}.status", f"{prefix}.parked"
+        self.schemas, self.knowledge, self.redrives = f"{prefix}.schemas", f"{prefix}.knowledge", f"{prefix}.redrives"
+        self.stage_topics = {stage: f"{prefix}.{stage}" for stage in STAGES if stage != SANITIZE}
+        self.dead_letters = {stage: f"{prefix}.dlq.{stage}" for stage in STAGES}
+        self.results = {
+            name: Destination(
+                source.results.topic or f"{prefix}.results",
+                source.results.format or ("avro" if source.format == "avro" else "json"),
+            )
+            for name, source in self.sources.items()
+        }
+        self.topics = {topic.name: topic for topic in self._describe(settings)}
+
+    def group(self, stage: str) -> str:
+        return f"{self.prefix}.{stage}"
+
+    def inputs(self, stage: str) -> list[str]:
+        if stage == SANITIZE:
+            return [*(source.topic for source in self.sources.values()), self.redrives]
+        return [self.stage_topics[stage]]
+
+    def is_foreign(self, topic: str) -> bool:
+        return not topic.startswith(f"{self.prefix}.")
+
+    def _describe(self, settings: Settings) -> list[Topic]:
+        ingress, endings = settings.stage(SANITIZE).partitions, settings.stage("audit").partitions
+        return [
+            *(
+                Topic(source.topic, "requests, raw", ingress, _kept(INGRESS_DAYS), self.is_foreign(source.topic))
+                for source in self.sources.values()
+            ),
+            *(
+                Topic(name, f"envelopes for {stage}", settings.stage(stage).partitions, _kept(STAGE_DAYS))
+                for stage, name in self.stage_topics.items()
+            ),
+            *(
+                Topic(to.topic, "results", endings, _kept(STAGE_DAYS), self.is_foreign(to.topic))
+                for to in self.results.values()
+            ),
+            Topic(self.audit_log, "audit records", endings, _COMPACTED),
+            Topic(self.status, "where each run stands", endings, _kept(STATUS_DAYS, "compact,delete")),
+            Topic(self.parked, "envelopes that wait", 1, _COMPACTED),
+            Topic(self.knowledge, "documents", 1, _COMPACTED),
+            Topic(self.schemas, "writers' schemas", 1, _COMPACTED),
+            Topic(self.redrives, "dead letters sent back", 1, _kept(STAGE_DAYS)),
+            *(
+                Topic(name, f"dead letters of {stage}", 1, _kept(DEAD_LETTER_DAYS, "compact,delete"))
+                for stage, name in self.dead_letters.items()
+            ),
+        ]
