@@ -1,14 +1,26 @@
 """The `towpath` command. Commands import what they need when they run, so that `--help` stays quick."""
 
-import sys
+from typing import Any
 
 import click
 
 from towpath.cli import build, demo, dlq, operate, producers, runs, use
+from towpath.cli.output import inert
+from towpath.cli.signals import unwinding_on_signals
 from towpath.errors import TowpathError
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with unwinding_on_signals():
+                return super().invoke(ctx)
+        except TowpathError as error:
+            click.echo(inert(f"towpath: {error}"), err=True)
+            ctx.exit(1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="towpath")
 def towpath() -> None:
     """LLM agents as a Kafka dataflow. Run these commands in a project's folder."""
@@ -20,8 +32,4 @@ for module in (build, demo, use, runs, dlq, producers, operate):
 
 
 def main() -> None:
-    try:
-        towpath()
-    except TowpathError as error:
-        click.echo(f"towpath: {error}", err=True)
-        sys.exit(1)
+    towpath(prog_name="towpath")

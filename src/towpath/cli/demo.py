@@ -17,13 +17,13 @@ AGENT, BASE = "support", "policies"
 QUESTIONS = {
     "A question that the knowledge base answers": "How long does a refund take?",
     "A question that it does not": "Do you offer a student discount?",
-    "A question with personal data in it": "My e-mail is customer@example.com. How do I change the address on my account?",
+    "A question with personal data": "My e-mail is customer@example.com. How do I change the address on my account?",
 }
 
 
 @click.command()
 def demo() -> None:
-    """Show three requests passing through the pipeline, on real Kafka and Redis. Needs no key."""
+    """Show three requests on real Kafka and Redis. Needs no key."""
     from towpath.cli import reach
     from towpath.project import load_project
     from towpath.templates import create_project

@@ -1,16 +1,15 @@
 """`towpath dev`: local servers and workers, kept running until it is stopped."""
 
+import contextlib
 import logging
 import signal
 import sys
-import threading
 import time
 from pathlib import Path
 
 import click
 
 from towpath.cli import reach
-from towpath.cli.workers import STOP_SIGNALS
 from towpath.errors import ProjectError, TowpathError
 from towpath.local.process import Child
 from towpath.local.stack import LocalStack
@@ -19,6 +18,7 @@ from towpath.service import topics
 
 SHORTEST_HEALTHY_RUN_S = 15  # a worker that dies sooner would only die again
 EXIT_MARGIN_S = 10
+CHECK_EVERY_S = 0.5
 
 log = logging.getLogger("towpath")
 
@@ -26,10 +26,9 @@ log = logging.getLogger("towpath")
 def develop(project: Project, workers: int) -> None:
     if project.settings.kafka:
         raise ProjectError("this project names its own servers; run `towpath topics apply`, then `towpath worker`")
-    stop = threading.Event()
-    for number in (*STOP_SIGNALS, signal.SIGHUP):
-        signal.signal(number, lambda *_: stop.set())
-    with LocalStack(project.state) as stack:
+    # A shell starts its background jobs with SIGINT ignored. A signal is this command's normal end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), LocalStack(project.state) as stack:
         cluster = reach.cluster_at(project.settings, project.root, stack.endpoints)
         reach.run(topics.apply(cluster))
         stack.announce()
@@ -38,16 +37,18 @@ def develop(project: Project, workers: int) -> None:
             to = cluster.topology.results[name]
             click.echo(f"  {source.topic} ({source.format}) -> {to.topic} ({to.format})", err=True)
         del cluster  # its client would keep polling the broker
-        _supervise(stack, project.root, workers, stop, project.settings.delivery.drain + EXIT_MARGIN_S)
+        _supervise(stack, project.root, workers, project.settings.delivery.drain + EXIT_MARGIN_S)
 
 
-def _supervise(stack: LocalStack, root: Path, count: int, stop: threading.Event, exit_limit_s: float) -> None:
+def _supervise(stack: LocalStack, root: Path, count: int, exit_limit_s: float) -> None:
     def spawn() -> tuple[Child, float]:
         return Child([sys.executable, "-P", "-m", "towpath", "worker"], cwd=root), time.monotonic()
 
-    workers = [spawn() for _ in range(count)]
+    workers: list[tuple[Child, float]] = []
     try:
-        while not stop.wait(0.5):
+        workers.extend(spawn() for _ in range(count))
+        while True:
+            time.sleep(CHECK_EVERY_S)
             for name, server in (("Kafka", stack.kafka), ("Redis", stack.redis)):
                 if not server.alive:
                     log.warning("%s stopped; starting it again", name)

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from towpath.cli.output import emit, inert, json_option, table
-from towpath.errors import ProjectError
+from towpath.cli.output import counted, emit, inert, json_option, table
 from towpath.topology.routes import STAGES
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ def _local_time(_context: click.Context, _option: click.Parameter, value: dateti
 
 @click.group()
 def dlq() -> None:
-    """See dead letters, and send them back. LETTER is its id, the start of it, or a request id."""
+    """See dead letters, and send them back. LETTER is its id, the start of it, or a run or request id."""
 
 
 @dlq.command("list")
@@ -50,23 +49,19 @@ def list_(as_json: bool, **filters: Any) -> None:
 
 @dlq.command()
 @click.argument("name", metavar="LETTER")
-@click.option("--raw", is_flag=True, help="Decrypt and print an ingress record, which may hold personal data.")
+@click.option("--raw", is_flag=True, help="Print the record that failed. One from the ingress may hold personal data.")
 @json_option
 def show(name: str, raw: bool, as_json: bool) -> None:
     """Show a dead letter."""
     from towpath.cli import reach
-    from towpath.service.dlq import Selection, letters
-    from towpath.streams.dead_letters import opened
+    from towpath.service.dlq import Selection, contents, letters
 
     async def act(backend: "Backend") -> None:
         found = await letters(backend, Selection(ids=[name], redriven=True))
-        if not found:
-            raise ProjectError(f"there is no dead letter `{name}`; see `towpath dlq list`")
         for letter in found:
             facts = _facts(letter)
-            if letter.sealed and raw:
-                value = (await opened(letter, backend.keys, backend.blobs)).value or b""
-                facts["value"] = value.decode(errors="backslashreplace")
+            if raw:
+                facts["value"] = await contents(backend, letter)
             if as_json:
                 emit(facts)
                 continue
@@ -93,15 +88,13 @@ def redrive(everything: bool, dry_run: bool, as_json: bool, **filters: Any) -> N
 
     async def act(backend: "Backend") -> list["DeadLetter"]:
         chosen = await dlq.letters(backend, dlq.Selection(**filters))
-        if filters["ids"] and not chosen:
-            raise ProjectError("no such dead letter is waiting; see `towpath dlq list --redriven`")
         if not dry_run:
             await dlq.redrive(backend, chosen)
         return chosen
 
     chosen = reach.on_backend(act)
     _print(chosen, as_json)
-    click.echo(f"{'Would send' if dry_run else 'Sent'} back {len(chosen)}.", err=True)
+    click.echo(f"{'Would send' if dry_run else 'Sent'} back {counted(len(chosen), 'letter')}.", err=True)
 
 
 def _facts(letter: "DeadLetter") -> dict[str, Any]:

@@ -88,6 +88,8 @@ def _report(differences: list["Difference"], as_json: bool, missing: str) -> Non
         table([(missing if one.kind == "missing" else one.kind, one.topic, one.detail) for one in differences])
     else:
         click.echo("The cluster matches the topology.")
+    if any(difference.kind != "missing" for difference in differences):
+        click.echo("Towpath changes no topic that exists; use Kafka's own tools, or edit towpath.yaml.", err=True)
     if any(difference.kind == "unsafe" for difference in differences):
         raise SystemExit(1)
 

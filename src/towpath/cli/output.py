@@ -12,10 +12,26 @@ import click
 if TYPE_CHECKING:
     from towpath.schemas.public import Result
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, and nothing else.")
-
+_JSON_STREAM = "towpath.json"
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOURS = {"answered": "green", "needs_input": "yellow", "in_review": "yellow", "failed": "red", "expired": "red"}
+
+
+def _reserve_stdout(context: click.Context, _option: click.Parameter, as_json: bool) -> bool:
+    """A project's tools run in this process, and may print."""
+    if as_json and not sys.stdout.isatty():
+        context.meta[_JSON_STREAM] = sys.stdout.buffer
+        context.with_resource(contextlib.redirect_stdout(sys.stderr))
+    return as_json
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_reserve_stdout, help="Print JSON Lines, and nothing else."
+)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def inert(text: str) -> str:
@@ -26,7 +42,11 @@ def inert(text: str) -> str:
 def emit(value: Any) -> None:
     from towpath.harness.audit.results import as_json
 
-    print(as_json(value).decode(), flush=True)
+    if stream := click.get_current_context().meta.get(_JSON_STREAM):
+        stream.write(as_json(value) + b"\n")
+        stream.flush()
+    else:
+        print(as_json(value).decode(), flush=True)
 
 
 def table(rows: Sequence[Sequence[object]], header: Sequence[str] = ()) -> None:

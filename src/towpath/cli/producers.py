@@ -70,7 +70,10 @@ def export(folder: Path) -> None:
 @schemas.command()
 @click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path), metavar="[FILE]...")
 def register(files: tuple[Path, ...]) -> None:
-    """Publish Towpath's schemas, also to the registry if there is one. FILE: a producer's, for single-object framing."""
+    """Publish Towpath's schemas, also to the registry if there is one.
+
+    Each FILE is a producer's own schema, which workers need to read its single-object framing.
+    """
     from towpath.app import schema_uses
     from towpath.cli import reach
     from towpath.schemas.catalog import Schema

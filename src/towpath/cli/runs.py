@@ -56,19 +56,23 @@ def list_(status: str | None, agent: str | None, tenant: str | None, limit: int,
 
 @runs.command()
 @click.argument("name", metavar="RUN")
+@click.option("--reveal", is_flag=True, help="Show the result with personal data in place of its tokens.")
 @json_option
-def show(name: str, as_json: bool) -> None:
+def show(name: str, reveal: bool, as_json: bool) -> None:
     """Show a run: its stages, and its result or what it waits for."""
     from towpath.cli import reach
 
-    reach.on_backend(lambda backend: _show(backend, name, as_json))
+    reach.on_backend(lambda backend: _show(backend, name, reveal, as_json))
 
 
-async def _show(backend: "Backend", name: str, as_json: bool) -> None:
+async def _show(backend: "Backend", name: str, reveal: bool, as_json: bool) -> None:
     from towpath.service import runs
+    from towpath.service.asking import revealed
 
     run = await runs.find(backend, name)
     result, doubts = await runs.result(backend, run), await runs.calls_in_doubt(backend, run.run_id)
+    if result and reveal:
+        result = await revealed(backend, result)
     if as_json:
         calls = [
             {
@@ -84,7 +88,8 @@ async def _show(backend: "Backend", name: str, as_json: bool) -> None:
     facts = {
         "run": run.run_id,
         "request": f"{run.id}, at {run.position}, attempt {run.attempt}",
-        "agent": f"{run.agent}, for tenant {run.tenant}",
+        "agent": run.agent,
+        "tenant": run.tenant,
         "conversation": run.conversation,
         "status": run.status,
         "admitted": run.admitted_at,

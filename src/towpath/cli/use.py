@@ -1,5 +1,6 @@
 """Asking agents, and filling and searching their knowledge."""
 
+import contextlib
 import uuid
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from towpath.cli.output import emit, inert, json_option, progress, show_result
+from towpath.cli.output import counted, emit, inert, json_option, progress, show_result
 from towpath.errors import ProjectError
 
 if TYPE_CHECKING:
@@ -22,15 +23,27 @@ file_option = click.option(
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="JSON Lines, each with `id` and `text`.",
 )
+
+
+def _words(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    """A blank one is most often an unset shell variable."""
+    if value is not None and not value.strip():
+        raise click.BadParameter("it is blank")
+    if value is not None and value.encode(errors="replace").decode() != value:
+        raise click.BadParameter("it is not valid UTF-8")
+    return value
+
+
+text_argument = click.argument("text", required=False, callback=_words)
 tenant_option = click.option("--tenant", default="default", show_default=True)
 
 
 @click.command()
 @click.argument("agent")
-@click.argument("text", required=False)
+@text_argument
 @file_option
-@click.option("--id", "request_id", help="The idempotency key. The default is a new one.")
-@click.option("--conversation")
+@click.option("--id", "request_id", callback=_words, help="The idempotency key. The default is a new one.")
+@click.option("--conversation", callback=_words, help="Requests that share it run in order, and see earlier turns.")
 @click.option("--source", help="The source to go through, and so the tenant.")
 @json_option
 def ask(
@@ -42,19 +55,20 @@ def ask(
     source: str | None,
     as_json: bool,
 ) -> None:
-    """Send an agent a request, or a file of them, and wait for the results."""
+    """Send an agent requests, and wait for the results."""
     from towpath.cli import reach
     from towpath.project import load_project
     from towpath.schemas.public import Request
     from towpath.service.asking import source_for
     from towpath.settings.problems import suggestion
 
+    if file and request_id:
+        raise click.UsageError("--id is for TEXT; each row of --file has its own")
     rows = _rows(text, file, request_id or uuid.uuid4().hex)
     project = load_project(Path.cwd(), offline=True)
     if agent not in project.agents:
         raise ProjectError(f"unknown agent `{agent}`; {suggestion(agent, project.agents, 'add it under agents/')}")
     way_in = source_for(agent, project.settings.all_sources, source)
-    conversation = conversation if conversation and conversation.strip() else None
     requests = [Request(id=id, text=text, agent=agent, conversation=conversation) for id, text in rows]
     if not reach.with_workers(project.root, lambda backend: _ask(backend, way_in, requests, as_json, bool(file))):
         raise SystemExit(1)
@@ -75,23 +89,27 @@ async def _ask(backend: "Backend", source: str, requests: list["Request"], as_js
         idle.cancel()
         if run.status == Status.RETRYING and run.note not in notes:
             notes.add(run.note)
-            click.echo(run.note, err=True)
+            click.echo(inert(run.note), err=True)
 
-    asking, sound = Asking(backend, source, on_status), True
+    asking, sound, lacking = Asking(backend, source, on_status), True, 0
     with progress("Asking", len(requests) if many else None) as advance:
-        async for outcome in asking.outcomes(requests):
-            advance(1)
-            if many and not as_json:
-                click.secho(f"\n{inert(outcome.id)}", bold=True)
-            if isinstance(outcome, NoResult):
-                sound = False
-                emit(outcome) if as_json else click.echo(f"{outcome.status}: {outcome.text}")
-            else:
-                sound &= many or outcome.error is None
-                (emit if as_json else show_result)(await revealed(backend, outcome))
+        async with contextlib.aclosing(asking.outcomes(requests)) as outcomes:
+            async for outcome in outcomes:
+                advance(1)
+                if many and not as_json:
+                    click.secho(f"\n{inert(outcome.id)}", bold=True)
+                if isinstance(outcome, NoResult):
+                    lacking += 1
+                    emit(outcome) if as_json else click.echo(inert(f"{outcome.status}: {outcome.text}"), err=not many)
+                else:
+                    sound &= many or outcome.status not in (Status.FAILED, Status.EXPIRED, Status.CANCELLED)
+                    (emit if as_json else show_result)(await revealed(backend, outcome))
+    idle.cancel()
     if asking.repeats:
-        click.echo(f"Ids that had been asked before, and got their first result: {len(asking.repeats)}.", err=True)
-    return sound
+        click.echo(f"Asked before, and so not run again: {counted(len(asking.repeats), 'request')}.", err=True)
+    if many and lacking:
+        click.echo(f"Left without a result, for the reasons given: {counted(lacking, 'row')}.", err=True)
+    return sound and not lacking
 
 
 @click.command()
@@ -101,7 +119,7 @@ async def _ask(backend: "Backend", source: str, requests: list["Request"], as_js
 @tenant_option
 @json_option
 def ingest(paths: tuple[Path, ...], base: str, public: bool, tenant: str, as_json: bool) -> None:
-    """Load Markdown, text and JSON Lines files into a knowledge base."""
+    """Load Markdown, text and JSON Lines into a knowledge base."""
     from towpath.cli import reach
     from towpath.harness.knowledge.ingest import Counts
     from towpath.service import knowledge
@@ -117,14 +135,20 @@ def ingest(paths: tuple[Path, ...], base: str, public: bool, tenant: str, as_jso
     if as_json:
         emit({"documents": counts.documents, "chunks": counts.chunks, "unreadable": counts.unreadable})
     else:
-        click.echo(f"Loaded {counts.documents} documents into `{base}`, as {counts.chunks} chunks.")
+        click.echo(
+            f"Loaded {counted(counts.documents, 'document')} into `{base}`, as {counted(counts.chunks, 'chunk')}."
+        )
+    if counts.unreadable:
+        click.echo(f"Files and rows that could not be read: {counts.unreadable:,}.", err=True)
+    elif not counts.documents:
+        click.echo("There is no .md, .txt or .jsonl file there.", err=True)
     if counts.unreadable or not counts.documents:
         raise SystemExit(1)
 
 
 @click.command()
 @click.argument("base")
-@click.argument("text", required=False)
+@text_argument
 @file_option
 @click.option("--top", type=click.IntRange(1, 1000), default=10, show_default=True)
 @tenant_option
@@ -159,10 +183,11 @@ def _rows(text: str | None, file: Path | None, id: str) -> list[tuple[str, str]]
     if (text is None) == (file is None):
         raise click.UsageError("give either TEXT or --file")
     if file is None:
-        return [(id, (text or "").encode(errors="replace").decode())]
+        return [(id, text or "")]
     rows = list(read_rows(file, ("id", "text")))
     if problems := [str(row) for row in rows if isinstance(row, Unreadable)]:
-        raise ProjectError(inert("\n".join(problems[:PROBLEMS_SHOWN])))
+        more = [f"and {counted(len(problems) - PROBLEMS_SHOWN, 'more row')}"] if problems[PROBLEMS_SHOWN:] else []
+        raise ProjectError("\n".join(problems[:PROBLEMS_SHOWN] + more))
     return [(row["id"], row["text"]) for row in rows if not isinstance(row, Unreadable)]
 
 

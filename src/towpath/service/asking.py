@@ -1,9 +1,11 @@
 """Submitting requests through a source, as any producer would, and waiting for their results."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from towpath.app import Backend
@@ -15,10 +17,12 @@ from towpath.harness.delivery.journal import Claim
 from towpath.harness.sources.request import identifier
 from towpath.schemas.public import Request, Result, RunStatus, Status
 from towpath.service import runs
+from towpath.service.reading import values
 from towpath.settings.sources import Source
 from towpath.topology.routes import AUDIT
 
 REPEAT_POLL_S = 1.0
+CHECK_SERVERS_AFTER_S = 5.0  # of silence
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,12 +58,20 @@ async def revealed(backend: Backend, result: Result) -> Result:
     """For a caller that holds the project's secret."""
     vault = backend.vault()
 
-    async def reveal(text: str) -> str:
-        return await vault.reveal(result.tenant, text, None)
+    async def reveal(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {await reveal(key): await reveal(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [await reveal(item) for item in value]
+        return await vault.reveal(result.tenant, value, None) if isinstance(value, str) else value
 
-    citations = tuple([replace(one, quote=await reveal(one.quote)) for one in result.citations])
-    conversation = result.conversation and await reveal(result.conversation)
-    return replace(result, text=await reveal(result.text), citations=citations, conversation=conversation)
+    async def revealed_in(holder: Any, *names: str) -> dict[str, Any]:
+        return {name: await reveal(getattr(holder, name)) for name in names}
+
+    cited = [replace(one, **await revealed_in(one, "quote", "document_id", "chunk_id")) for one in result.citations]
+    data = result.data and msgspec.json.encode(await reveal(msgspec.json.decode(result.data))).decode()
+    rest = await revealed_in(result, "text", "conversation", "metadata")
+    return replace(result, citations=tuple(cited), data=data, **rest)
 
 
 class Asking:
@@ -76,7 +88,7 @@ class Asking:
         self._waiting: dict[str, str] = {}  # id to content hash
         self.repeats: dict[str, str] = {}  # run id to id, for requests that had been made before
 
-    async def outcomes(self, requests: Sequence[Request]) -> AsyncIterator[Outcome]:
+    async def outcomes(self, requests: Sequence[Request]) -> AsyncGenerator[Outcome, None]:
         """One for each distinct request, as they come. A repeat of an earlier request gets that one's result."""
         log = self._backend.log
         results_from, statuses_from = await asyncio.gather(
@@ -97,7 +109,11 @@ class Asking:
         watchers = [asyncio.create_task(watch(feed)) for feed in feeds]
         try:
             while self._waiting:
-                outcome = await found.get()
+                try:
+                    outcome = await asyncio.wait_for(found.get(), CHECK_SERVERS_AFTER_S)
+                except TimeoutError:  # a consumer whose broker has gone waits in silence, where this raises
+                    await log.ends(self._results)
+                    continue
                 if isinstance(outcome, Exception):
                     raise outcome
                 if self._waiting.pop(outcome.id, None) is not None:
@@ -145,21 +161,17 @@ class Asking:
                 yield _conflict(result.id) if is_anothers else result
 
     async def _statuses(self, start: Mapping[int, int]) -> AsyncIterator[Outcome]:
-        async for records in self._backend.log.read(self._backend.topology.status, start, follow=True):
-            for record in records:
-                run = await self._backend.codec.decode(record.value or b"", RunStatus)
-                if run.id not in self._waiting or run.tenant != self._source.tenant:
-                    continue
-                self._on_status(run)
-                if run.status == Status.IN_REVIEW:
-                    yield _in_review(run.id, run.run_id, run.note)
-                elif run.ended and not run.trail.endswith(AUDIT):  # it ended without a result
-                    if await self._taken_by_another(run.id):
-                        yield _conflict(run.id)
-                    elif run.content_hash:
-                        yield NoResult(
-                            run.id, "Its result could not be published; see `towpath dlq list`.", Status.FAILED
-                        )
+        async for run in values(self._backend, self._backend.topology.status, RunStatus, start, follow=True):
+            if run.id not in self._waiting or run.tenant != self._source.tenant:
+                continue
+            self._on_status(run)
+            if run.status == Status.IN_REVIEW:
+                yield _in_review(run.id, run.run_id, run.note)
+            elif run.ended and not run.trail.endswith(AUDIT):  # it ended without a result
+                if await self._taken_by_another(run.id):
+                    yield _conflict(run.id)
+                elif run.content_hash:
+                    yield NoResult(run.id, "Its result could not be published; see `towpath dlq list`.", Status.FAILED)
 
     async def _earlier_results(self) -> AsyncIterator[Outcome]:
         """A repeat gets no second result, so the first is looked up."""

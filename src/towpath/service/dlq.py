@@ -1,21 +1,27 @@
 """Reading dead letters, and sending them back."""
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+import msgspec
 from msgspec.structs import replace
 
 from towpath.app import Backend
+from towpath.errors import ProjectError, StepError
 from towpath.schemas.records import DeadLetter
+from towpath.service.reading import values
+from towpath.service.runs import SHORTEST_PREFIX
+from towpath.streams.dead_letters import opened
 
 REDRIVES_AT_ONCE = 500
 
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    ids: Sequence[str] = ()  # letters' ids or their starts, or request ids
+    ids: Sequence[str] = ()  # letters' ids or their starts, or run or request ids
     stage: str | None = None
     code: str | None = None
     agent: str | None = None
@@ -25,7 +31,7 @@ class Selection:
 
     def takes(self, letter: DeadLetter) -> bool:
         return (
-            (not self.ids or letter.request_id in self.ids or letter.id.startswith(tuple(i for i in self.ids if i[5:])))
+            (not self.ids or any(_names(name, letter) for name in self.ids))
             and self.code in (None, letter.code)
             and self.agent in (None, letter.agent)
             and self.tenant in (None, letter.tenant)
@@ -33,20 +39,38 @@ class Selection:
         )
 
 
+def _names(name: str, letter: DeadLetter) -> bool:
+    if len(name) >= SHORTEST_PREFIX and (letter.id.startswith(name) or letter.run_id.startswith(name)):
+        return True
+    return bool(name) and name == letter.request_id
+
+
 async def letters(backend: Backend, selection: Selection) -> list[DeadLetter]:
     """Oldest first. A letter is written again on a redelivery, and once more when it is redriven."""
     found: dict[str, DeadLetter] = {}
 
     async def read(topic: str) -> None:
-        async for records in backend.log.read(topic):
-            for record in records:
-                letter = await backend.codec.decode(record.value or b"", DeadLetter)
-                if selection.takes(letter) and (letter.redriven or letter.id not in found):
-                    found[letter.id] = letter
+        async for letter in values(backend, topic, DeadLetter):
+            if selection.takes(letter) and (letter.redriven or letter.id not in found):
+                found[letter.id] = letter
 
     topics = backend.topology.dead_letters
     await asyncio.gather(*(read(topic) for stage, topic in topics.items() if selection.stage in (None, stage)))
-    return sorted((one for one in found.values() if selection.redriven or not one.redriven), key=lambda one: one.at)
+    chosen = [letter for letter in found.values() if selection.redriven or not letter.redriven]
+    for name in selection.ids:
+        if not any(_names(name, letter) for letter in chosen):
+            was_sent = any(_names(name, letter) for letter in found.values())
+            problem = f"`{name}` has already been sent back" if was_sent else f"there is no dead letter `{name}`"
+            raise ProjectError(f"{problem}; see `towpath dlq list --redriven`")
+    return sorted(chosen, key=lambda letter: letter.at)
+
+
+async def contents(backend: Backend, letter: DeadLetter) -> str:
+    """The record that failed, decrypted. Avro that can be read is given as JSON, and anything else as it is."""
+    value = (await opened(letter, backend.keys, backend.blobs)).value or b"" if letter.sealed else letter.payload
+    with contextlib.suppress(StepError, RecursionError):
+        return msgspec.json.encode(await backend.codec.read(value)).decode()
+    return value.decode(errors="backslashreplace")
 
 
 async def redrive(backend: Backend, chosen: Sequence[DeadLetter]) -> None:

@@ -11,6 +11,7 @@ from towpath.harness.delivery import identity
 from towpath.harness.tools.calls import call_name, result_of
 from towpath.schemas.envelope import Envelope, Kind, Part, Wait
 from towpath.schemas.public import Result, RunStatus
+from towpath.service.reading import values
 
 SHORTEST_PREFIX = 6
 
@@ -22,11 +23,8 @@ class CallInDoubt:
     idempotency_key: str
 
 
-async def statuses(backend: Backend) -> AsyncIterator[RunStatus]:
-    async for records in backend.log.read(backend.topology.status):
-        for record in records:
-            if record.value:
-                yield await backend.codec.decode(record.value, RunStatus)
+def statuses(backend: Backend) -> AsyncIterator[RunStatus]:
+    return values(backend, backend.topology.status, RunStatus)
 
 
 async def latest(backend: Backend, wanted: Callable[[RunStatus], bool] = lambda _: True) -> list[RunStatus]:
@@ -36,13 +34,14 @@ async def latest(backend: Backend, wanted: Callable[[RunStatus], bool] = lambda 
         known = found.get(status.run_id)
         if wanted(status) and (known is None or (status.ended, status.version) >= (known.ended, known.version)):
             found[status.run_id] = status
-    return sorted(found.values(), key=lambda status: status.admitted_at)
+    return sorted(found.values(), key=lambda status: (status.admitted_at, status.attempt, status.run_id))
 
 
 async def find(backend: Backend, name: str) -> RunStatus:
     """By run id, the start of one, or request id; of a request's attempts, the last."""
     long_enough = len(name) >= SHORTEST_PREFIX
     found = await latest(backend, lambda run: run.id == name or (long_enough and run.run_id.startswith(name)))
+    found = [run for run in found if run.id == name] or found
     if not found:
         raise ProjectError(f"there is no run `{name}`; see `towpath runs list`")
     if len({(run.tenant, run.id) for run in found}) > 1:

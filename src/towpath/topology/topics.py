@@ -46,7 +46,8 @@ class Topology:
         self.results = {
             name: Destination(
                 source.results.topic or f"{prefix}.results",
-                source.results.format or ("avro" if source.format == "avro" else "json"),
+                # The default topic is shared with the default source, and one topic has one format.
+                source.results.format or ("avro" if source.format == "avro" or not source.results.topic else "json"),
             )
             for name, source in self.sources.items()
         }
