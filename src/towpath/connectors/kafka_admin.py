@@ -26,10 +26,7 @@ T = TypeVar("T")
 class KafkaAdmin:
     def __init__(self, config: ClientConfig) -> None:
         self._config = config
-        try:
-            self._client = AdminClient(config.build())
-        except KafkaException as error:
-            raise ProjectError(f"`kafka` in towpath.yaml is refused: {error.args[0].str()}") from None
+        self._client = config.open(AdminClient)
 
     async def partitions(self) -> dict[str, int]:
         cluster = await self._ask(lambda: self._client.list_topics(timeout=REQUEST_LIMIT_S))

@@ -1,46 +1,78 @@
 """The one place where Kafka's address and security become client settings."""
 
-from typing import Any
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
-from confluent_kafka import KafkaError
+from confluent_kafka import KafkaError, KafkaException
 
-from towpath.errors import UnreachableError
+from towpath.errors import ProjectError, UnreachableError
 from towpath.settings.servers import KafkaSettings, Tls
 
 REQUEST_LIMIT_S = 5
+
+_SECRET_SETTING = re.compile(r"password|passphrase|secret|\.pem$|oauthbearer\.config|jaas")
+_REMEDIES = {
+    KafkaError._AUTHENTICATION: "correct `kafka.sasl` in towpath.yaml",
+    KafkaError._SSL: "correct `kafka.tls` in towpath.yaml",
+}
+
+Client = TypeVar("Client")
 
 
 class ClientConfig:
     def __init__(self, settings: KafkaSettings) -> None:
         self.settings = settings
-        self._last_error = ""
+        self._last_error: KafkaError | None = None
 
-    def build(self, role: dict[str, Any] | None = None, *, tunable: dict[str, Any] | None = None) -> dict[str, Any]:
+    def open(
+        self, kind: Callable[[dict[str, Any]], Client], role: Mapping[str, Any] = {}, tunable: Mapping[str, Any] = {}
+    ) -> Client:
         """The user's `options` outrank `tunable`, but not `role`, which the guarantees rest on."""
-        return {
+        options = {
             "bootstrap.servers": self.settings.bootstrap,
             "client.id": "towpath",
             "log_level": 0,
-            "error_cb": self._note,
             "enable.metrics.push": False,
             "allow.auto.create.topics": False,
             "reconnect.backoff.max.ms": 1000,
             "socket.keepalive.enable": True,
             **self._security(),
-            **(tunable or {}),
+            **tunable,
             **self.settings.options,
-            **(role or {}),
+            **role,
+            "error_cb": self._note,
         }
+        try:
+            return kind(options)
+        except (KafkaException, TypeError, ValueError, AttributeError) as error:  # the binding checks some keys itself
+            cause = self._one_line(error.args[0].str() if isinstance(error, KafkaException) else str(error))
+            raise ProjectError(
+                f"a Kafka client refuses its settings ({cause}); correct `kafka` in towpath.yaml"
+            ) from None
 
     def unreachable(self, error: KafkaError | None = None) -> UnreachableError:
-        cause = self._last_error or (error.name() if error else "no answer")
-        return UnreachableError(
-            f"Kafka at {self.settings.bootstrap} cannot be used ({cause}); start it, or correct `kafka` in towpath.yaml"
-        )
+        # A request only times out. Why it did is in what a connection last reported.
+        if self._last_error and (error is None or error.code() < 0):
+            error = self._last_error
+            cause = self._one_line(re.sub(r"^\S+: | \(after \d+ms.*", "", error.str()))
+        else:
+            cause = error.name() if error else "no answer"
+        remedy = _REMEDIES.get(error.code() if error else 0, "start it, or correct `kafka` in towpath.yaml")
+        if "AUTHORIZATION" in cause:
+            remedy = "grant this user the rights in docs/kafka.md"
+        return UnreachableError(f"Kafka at {self.settings.bootstrap} cannot be used ({cause}); {remedy}")
 
     def _note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._last_error = " ".join(error.str().partition(": ")[2].partition(" (after ")[0].split())
+            self._last_error = error
+
+    def _one_line(self, text: str) -> str:
+        """librdkafka quotes values that it refuses, and a token endpoint's reply."""
+        for name, value in (self._security() | self.settings.options).items():
+            if _SECRET_SETTING.search(name) and value:
+                text = text.replace(str(value), "***")
+        return " ".join(text.split())
 
     def _security(self) -> dict[str, Any]:
         sasl = self.settings.sasl

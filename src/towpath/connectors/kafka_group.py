@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from towpath.connectors.kafka_config import REQUEST_LIMIT_S, ClientConfig
-from towpath.connectors.kafka_log import FETCH_SETTINGS, POLL_S, as_record, next_messages
+from towpath.connectors.kafka_log import FETCH_SETTINGS, POLL_S, SESSION_SETTINGS, as_record, next_messages
 from towpath.connectors.log import Record
 
 MAX_HELD_BYTES = 32 * 2**20
@@ -21,6 +21,7 @@ MAX_SPAN_RECORDS = 50_000  # how far a partition may run ahead of its oldest unf
 WAITING_RECORDS = 500  # fetched ahead of the steps that can run
 PAUSE_AFTER_S = 0.5  # pausing throws the prefetched records away, so a brief lack of room is only waited out
 COMMIT_EVERY_S = 1.0
+NEW_PARTITIONS_EVERY_S = 30  # librdkafka would look for them every five minutes
 
 
 @dataclass(slots=True, eq=False)
@@ -56,6 +57,10 @@ class Membership:
     starts: Mapping[tuple[str, int], int]  # for partitions that the group has never committed
 
 
+class _LeavingError(Exception):
+    """Breaks out of a poll whose callback was waiting for the broker."""
+
+
 class GroupMember(threading.Thread):
     """Its callbacks are called on its own thread."""
 
@@ -78,14 +83,15 @@ class GroupMember(threading.Thread):
             "group.id": membership.group,
             "isolation.level": "read_committed",
             "auto.offset.reset": "earliest",
+            "enable.partition.eof": False,
             "partition.assignment.strategy": "cooperative-sticky",
             # librdkafka commits only what `_store` gives it: on a timer, at revocation and on closing.
             "enable.auto.offset.store": False,
             "enable.auto.commit": True,
             "auto.commit.interval.ms": int(COMMIT_EVERY_S * 1000),
         }
-        tunable = FETCH_SETTINGS | {"session.timeout.ms": 6000, "heartbeat.interval.ms": 1000, "fetch.wait.max.ms": 500}
-        self._consumer = Consumer(config.build(role, tunable=tunable))
+        tunable = {"fetch.wait.max.ms": 500, "topic.metadata.refresh.interval.ms": NEW_PARTITIONS_EVERY_S * 1000}
+        self._consumer = config.open(Consumer, role, FETCH_SETTINGS | SESSION_SETTINGS | tunable)
 
     def leave(self) -> None:
         self._leaving.set()
@@ -95,7 +101,8 @@ class GroupMember(threading.Thread):
             self._consumer.subscribe(
                 list(self._membership.topics), on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._revoked
             )
-            self._fetch_until_told_to_leave()
+            with contextlib.suppress(_LeavingError):
+                self._fetch_until_told_to_leave()
             self._consumer.close()
         except BaseException as error:
             self._on_exit(error)
@@ -146,7 +153,7 @@ class GroupMember(threading.Thread):
                 continue
             record = as_record(message)
             if tenure := self._tenures.get((record.topic, record.partition)):
-                size = tenure.unfinished[record.offset] = len(message)
+                size = tenure.unfinished[record.offset] = _size(record)
                 tenure.fetched_bytes += size
                 tenure.next_offset = record.offset + 1
                 batch.append((tenure, record))
@@ -185,7 +192,7 @@ class GroupMember(threading.Thread):
             if found and not any(p.error for p in found):
                 return {(p.topic, p.partition): starts[p.topic, p.partition] for p in found if p.offset < 0}
             if self._leaving.wait(0.2):
-                raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+                raise _LeavingError
         return {}
 
     def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
@@ -196,3 +203,10 @@ class GroupMember(threading.Thread):
             tenure.owned = False
             self._set_paused(tenure, False)  # a pause would outlive the assignment
         self._on_owned(set(self._tenures))
+
+
+def _size(record: Record) -> int:
+    size = len(record.key or b"") + len(record.value or b"")
+    for name, value in record.headers:
+        size += len(name) + len(value or b"")
+    return size

@@ -1,8 +1,10 @@
 """The `Log` on a real cluster."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+import gc
+from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from operator import methodcaller
 from typing import cast
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition, murmur2
@@ -17,6 +19,7 @@ from towpath.errors import ProjectError, StepError
 LINGER_MS = 50
 BATCH_RECORDS = 500
 POLL_S = 0.2
+COMMAND_SILENCE_LIMIT_S = 15
 
 # Prefetch is bounded, so that a long backlog takes no more memory than a short one.
 FETCH_SETTINGS = {
@@ -25,13 +28,20 @@ FETCH_SETTINGS = {
     "max.partition.fetch.bytes": 262_144,
     "fetch.queue.backoff.ms": 10,
 }
+# A killed worker's partitions move within this time.
+SESSION_SETTINGS = {"session.timeout.ms": 6000, "heartbeat.interval.ms": 1000}
 _DENIALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION)
+_checked_headers = methodcaller("headers")
 
 
-def next_messages(consumer: Consumer, wait_s: float) -> list[Message]:
-    """Wait for one message only, then take what else is there."""
-    first = consumer.poll(wait_s)
-    return [] if first is None else [first, *consumer.consume(BATCH_RECORDS - 1, 0)]
+def next_messages(consumer: Consumer, wait_s: float) -> Iterator[Message]:
+    """Wait for one message only, then take what else is there.
+
+    Either call may run a rebalance, so the first message is handed over before the second call is made.
+    """
+    if (first := consumer.poll(wait_s)) is not None:
+        yield first
+        yield from consumer.consume(BATCH_RECORDS - 1, 0)
 
 
 def as_record(message: Message) -> Record:
@@ -46,9 +56,19 @@ def as_record(message: Message) -> Record:
 
 
 def _headers(message: Message) -> Headers:
+    """Those whose names are UTF-8.
+
+    For any other name, confluent-kafka 2.16 leaves a null pointer in the pair and returns with its exception still
+    pending. A plain method call does not always check for that, and the exception then surfaces in unrelated code.
+    """
     try:
-        return cast(Headers, message.headers() or ())
-    except (UnicodeDecodeError, SystemError):  # a header's name is not UTF-8; the record itself may be sound
+        return cast(Headers, _checked_headers(message) or ())
+    except (UnicodeDecodeError, SystemError):
+        pass
+    try:
+        # The binding has kept the list. Only the collector can look into such a pair without crashing.
+        return [pair for pair in _checked_headers(message) or () if len(gc.get_referents(pair)) == 2]
+    except (UnicodeDecodeError, SystemError):
         return ()
 
 
@@ -60,6 +80,8 @@ class KafkaLog:
         self._floors: dict[tuple[str, int], int] = {}
         self._asking: dict[str, asyncio.Future[dict[int, int]]] = {}
         self._producers: dict[tuple[bool, bool], KafkaProducer] = {}
+        if config.settings.options:
+            self._producer(linger=False)  # options that only a producer refuses must fail now, not inside a step
 
     def partition_for(self, topic: str, key: bytes) -> int:
         return murmur2(key, self._partitions[topic])
@@ -76,11 +98,14 @@ class KafkaLog:
     ) -> Awaitable[int]:
         if value and len(value) > MAX_RECORD_BYTES:
             raise StepError("too_large", f"a record for {topic} is over {MAX_RECORD_BYTES} bytes")
+        partition = self.partition_for(topic, key) if partition is None else partition
+        return self._producer(linger).send((topic, partition, key, value, headers))
+
+    def _producer(self, linger: bool) -> KafkaProducer:
         kind = linger, in_worker.get()
         if kind not in self._producers:
             self._producers[kind] = KafkaProducer(self._config, LINGER_MS if linger else 0, self._floors)
-        partition = self.partition_for(topic, key) if partition is None else partition
-        return self._producers[kind].send((topic, partition, key, value, headers))
+        return self._producers[kind]
 
     async def ends(self, topic: str) -> dict[int, int]:
         return await self._admin.offsets(topic, range(self._partitions[topic]))
@@ -102,15 +127,25 @@ class KafkaLog:
         unread = {partition for partition, at in start.items() if follow or max(at, 0) < ends[partition]}
         if not unread:
             return
-        role = {"group.id": "towpath-reader", "enable.auto.commit": False, "enable.partition.eof": not follow}
-        tunable = FETCH_SETTINGS | {"auto.offset.reset": "earliest", "fetch.wait.max.ms": 500 if follow else 10}
-        consumer = Consumer(self._config.build(role, tunable=tunable))
+        role = {
+            "group.id": "towpath-reader",
+            "enable.auto.commit": False,
+            "enable.partition.eof": not follow,
+            "auto.offset.reset": "earliest",
+        }
+        tunable = FETCH_SETTINGS | SESSION_SETTINGS | {"fetch.wait.max.ms": 500 if follow else 10}
+        consumer = self._config.open(Consumer, role, tunable)
         consumer.assign([TopicPartition(topic, partition, start[partition]) for partition in unread])
         thread, loop = ThreadPoolExecutor(1, "kafka-read"), asyncio.get_running_loop()
+        silent_polls = 0
         try:
             while unread:
                 batch = []
-                for message in await loop.run_in_executor(thread, next_messages, consumer, POLL_S):
+                messages = await loop.run_in_executor(thread, lambda: list(next_messages(consumer, POLL_S)))
+                silent_polls = 0 if messages else silent_polls + 1
+                if not follow and not in_worker.get() and silent_polls * POLL_S > COMMAND_SILENCE_LIMIT_S:
+                    raise self._config.unreachable()
+                for message in messages:
                     error, partition = message.error(), cast(int, message.partition())
                     if error and error.code() in _DENIALS:
                         raise ProjectError(f"{topic} cannot be read: {error.name()}; run `towpath topics plan`")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -15,16 +16,21 @@ COMMAND_DELIVERY_LIMIT_MS = 15_000
 SLOWEST_POLL_S = 0.05
 RESEND_AFTER_S = 0.5
 SILENCE_WORTH_REPORTING_S = 5
+PURGE_LIMIT_S = 5
 _REFUSALS = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD)
 
 _Outgoing = tuple[str, int, bytes, bytes | None, Headers]
 
 
 class KafkaProducer:
-    def __init__(self, config: ClientConfig, linger_ms: int, floors: dict[tuple[str, int], int]) -> None:
+    def __init__(
+        self, config: ClientConfig, linger_ms: int, floors: dict[tuple[str, int], int], *, batches: bool = True
+    ) -> None:
         self._config = config
         self._linger_ms = linger_ms
         self._floors = floors
+        self._batches = batches
+        self._one_by_one: KafkaProducer | None = None
         self._loop = asyncio.get_running_loop()
         self._patient = in_worker.get()
         self._client = self._connect()
@@ -41,19 +47,23 @@ class KafkaProducer:
     def close(self) -> None:
         """Drops what is still unsent: nothing that waits on it has been acknowledged."""
         self._closed = True
+        if self._one_by_one:
+            self._one_by_one.close()
         if self._poll:
             self._poll.cancel()
         self._client.purge()
-        self._client.poll(0)
+        with contextlib.suppress(KafkaException):
+            self._client.poll(0)
 
     def _connect(self) -> Producer:
         role = {
             "enable.idempotence": True,
+            "delivery.report.only.error": False,
             "linger.ms": self._linger_ms,
             "delivery.timeout.ms": 0 if self._patient else COMMAND_DELIVERY_LIMIT_MS,
             "message.max.bytes": MAX_RECORD_BYTES + 40_000,
         }
-        return Producer(self._config.build(role))
+        return self._config.open(Producer, role if self._batches else role | {"batch.num.messages": 1})
 
     def _produce(self, record: _Outgoing, delivery: "asyncio.Future[int]") -> None:
         if self._closed or delivery.done():
@@ -77,9 +87,11 @@ class KafkaProducer:
 
     def _replace_client(self) -> None:
         broken, self._client = self._client, self._connect()
-        with contextlib.suppress(KafkaException):
-            broken.purge()
-            broken.flush(1)  # reports each record as failed, which sends it again
+        broken.purge()
+        deadline = time.monotonic() + PURGE_LIMIT_S
+        while len(broken) and time.monotonic() < deadline:
+            with contextlib.suppress(KafkaException):  # the fatal error itself, which may be ahead of the reports
+                broken.poll(0.01)  # reports each record as failed, which sends it again
 
     def _collect(self) -> None:
         # Polling from the loop, not a thread: each report on a thread would fight the loop for the interpreter.
@@ -113,7 +125,11 @@ class KafkaProducer:
     def _failed(self, record: _Outgoing, delivery: "asyncio.Future[int]", error: KafkaError) -> None:
         if self._closed or delivery.done():
             return
-        if error.code() in _REFUSALS:
+        if error.code() in _REFUSALS and self._batches:
+            # A broker refuses a whole batch, and librdkafka never splits one. Alone, this record may be sound.
+            self._one_by_one = self._one_by_one or KafkaProducer(self._config, 0, self._floors, batches=False)
+            self._one_by_one._produce(record, delivery)
+        elif error.code() in _REFUSALS:
             delivery.set_exception(StepError("record_refused", f"{record[0]} refuses the record: {error.name()}"))
         elif self._patient:
             report(f"{record[0]} takes no records: {error.name()}")

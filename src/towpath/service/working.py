@@ -1,8 +1,9 @@
 """Running a worker."""
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from typing import TYPE_CHECKING
 
 from towpath.app import Cluster, open_services
@@ -28,7 +29,28 @@ async def work(
     stop: asyncio.Event,
     on_joined: Callable[[], object] = lambda: None,
 ) -> None:
-    """Check the servers, then process records until `stop` is set. Run it as a task of its own."""
+    """Check the servers, then process records until `stop` is set."""
+    started = asyncio.Event()
+
+    async def start_and_run() -> None:
+        async with _started(project, cluster, stages) as runner:
+            started.set()
+            await runner.run(stop, on_joined)
+
+    working, stopping = asyncio.create_task(start_and_run()), asyncio.create_task(stop.wait())
+    try:
+        await asyncio.wait([working, stopping], return_when=asyncio.FIRST_COMPLETED)
+        if started.is_set() or working.done():
+            await working
+    finally:
+        # A start-up may be waiting out an outage. It has taken no record, so there is nothing to drain.
+        for task in (working, stopping):
+            task.cancel()
+        await asyncio.wait([working])
+
+
+@contextlib.asynccontextmanager
+async def _started(project: Project, cluster: Cluster, stages: Collection[str]) -> AsyncIterator[FaustRunner]:
     for difference in await topics.plan(cluster):
         if difference.kind == "unsafe":
             raise ProjectError(f"{difference.topic} {difference.detail}, so it would forget records; change the topic")
@@ -43,7 +65,10 @@ async def work(
         async with open_services(project, backend, stages) as services:
             if services.library:
                 await _warn_of_empty_bases(project, services.library)
-            await FaustRunner(Worker(services, stages), cluster.config, starts).run(stop, on_joined)
+            worker = Worker(services, stages)
+            runner = FaustRunner(worker, cluster.config, starts)
+            await worker.start()
+            yield runner
 
 
 async def _warn_of_empty_bases(project: Project, library: "Library") -> None:

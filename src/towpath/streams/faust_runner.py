@@ -36,13 +36,13 @@ class FaustRunner:
         ]
 
     async def run(self, stop: asyncio.Event, on_joined: Callable[[], object] = lambda: None) -> None:
-        """Work until `stop` is set, then drain."""
+        """Feed a started worker until `stop` is set, then drain it."""
         self._on_joined = on_joined
         stopping = asyncio.ensure_future(stop.wait())
         faults: list[asyncio.Future[Any]] = [self._worker.broken, *(app.left for app in self._apps)]
         try:
-            await self._worker.start()
-            await asyncio.gather(*(app.start() for app in self._apps))
+            for app in self._apps:
+                await app.start()
             await asyncio.wait([stopping, *faults], return_when=asyncio.FIRST_COMPLETED)
         finally:
             stopping.cancel()
@@ -79,7 +79,8 @@ class FaustRunner:
             for tenure, record in batch:
                 step = worker.joined(stage, record)
                 if step is None:
-                    await worker.room(stage)
+                    if tenure.owned:
+                        await worker.room(stage)
                     if worker.draining or not tenure.owned:
                         continue
                     step = worker.take(stage, record)

@@ -59,7 +59,7 @@ class _Consumer(Service):
             on_batch=self._on_loop(self._batches.put_nowait),
             on_owned=self._on_loop(app.on_owned),
             on_problem=self._on_loop(report),
-            on_exit=self._on_loop(app.left.set_result),
+            on_exit=self._on_loop(app.note_exit),
         )
         self._member.start()
 
@@ -89,7 +89,7 @@ class _Consumer(Service):
 
 
 class _NoProducer:
-    """Output goes through `KafkaLog`, whose deliveries are awaited. The conductor only asks whether this one is busy."""
+    """Output goes through `KafkaLog`, whose deliveries are awaited. Faust only asks whether this one is busy."""
 
     def __init__(self, *_: Any, **__: Any) -> None:
         self.buffer = self
@@ -127,17 +127,26 @@ class StageApp(faust.App):
         )
         self.client_config, self.membership, self.on_owned = config, membership, on_owned
         self.channel_partition = TP(membership.topics[0], 0)
-        # The member's fault, or None once it has left in good order.
+        # The first fault of the member or the agent, or None once the member has left in good order.
         self.left: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
 
         async def agent(stream: Any) -> None:
-            await process(stream.noack())
+            try:
+                await process(stream.noack())
+            except Exception as error:
+                # Faust would restart the agent, and the rest of its batch would hold the commit back for good.
+                self.note_exit(error)
+                await asyncio.Event().wait()
 
         self.agent(self.topic(*membership.topics, schema=_AsFetched()), name=membership.group)(agent)
         self.tables._tables_registered.set()  # type: ignore[attr-defined]
 
+    def note_exit(self, error: BaseException | None) -> None:
+        if not self.left.done():
+            self.left.set_result(error)
+
     def leave(self) -> bool:
-        """Commit what is finished and leave the group. Says whether it had joined, and so whether `left` will be set."""
+        """Commit what is finished and leave the group. Says whether it had joined, so that `left` will be set."""
         return self.consumer.leave()  # type: ignore[attr-defined,no-any-return]
 
     def _new_transport(self) -> _Transport:
