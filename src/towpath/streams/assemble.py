@@ -2,6 +2,7 @@
 
 from towpath.harness.context.slots import NoRoomError, Room, lay_out
 from towpath.harness.delivery import identity
+from towpath.harness.grounding.abstentions import UNSUPPORTED
 from towpath.schemas.envelope import Envelope, Message, Role
 from towpath.streams.moves import end, failure, go
 from towpath.streams.services import Services
@@ -14,9 +15,12 @@ async def assemble(envelope: Envelope, services: Services) -> Envelope:
     if task.conversation and not usage.turns:
         envelope = await _with_memory(envelope, services)
     room = Room(brief.window, brief.output, task.max_tokens, usage.input_tokens + usage.output_tokens, brief.tokens)
+    messages = await services.transcripts.load(envelope)
     try:
-        layout = lay_out(await services.transcripts.load(envelope), room)
+        layout = lay_out(messages, room)
     except NoRoomError as error:
+        if messages[-1].role == Role.VALIDATOR:  # the request did fit; it is the repair that cannot be paid for
+            return end(envelope, UNSUPPORTED)
         return end(envelope, failure(envelope, error.code, f"The request does not fit: {error}."))
     return go(envelope, INFER, layout=layout)
 

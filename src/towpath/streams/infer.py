@@ -1,11 +1,15 @@
 """infer: one model call."""
 
+from collections.abc import Sequence
+
+import msgspec
 from msgspec.structs import replace
 
 from towpath.connectors.chat import ChatReply, ChatRequest
 from towpath.errors import RetryLaterError
 from towpath.harness.context.render import render, shown_evidence
 from towpath.harness.context.slots import tokens_in
+from towpath.harness.guards.vault import Tokenised, Vault
 from towpath.harness.models.tiers import ask_tier
 from towpath.schemas.envelope import Ending, Envelope, Kind, Message, Part, Role, Usage
 from towpath.schemas.public import Status
@@ -34,7 +38,7 @@ async def infer(envelope: Envelope, services: Services) -> Envelope:
     except RetryLaterError as error:
         return retry_later(envelope, services, f"Waiting for a model: {error}", error.after_s)
 
-    message = await _as_message(reply, model, task.tenant, services)
+    message = await _as_message(reply, model, task.tenant, services.vault)
     usage = _added(envelope.usage, request, reply, brief.tokens)
     envelope = replace(
         envelope, usage=usage, prompt=brief.prompt.ref, prompt_hash=brief.prompt.hash, retries=0, note=""
@@ -45,19 +49,51 @@ async def infer(envelope: Envelope, services: Services) -> Envelope:
     return go(envelope, TOOL if message.of(Kind.TOOL_CALL) else VALIDATE)
 
 
-async def _as_message(reply: ChatReply, model: str, tenant: str, services: Services) -> Message:
+async def _as_message(reply: ChatReply, model: str, tenant: str, vault: Vault) -> Message:
     parts: list[Part] = []
     tokens: list[str] = []
-    for part in reply.parts:
+    for part in _with_text_joined(reply.parts):
         if part.kind == Kind.OPAQUE:
             parts.append(part)
-        elif part.kind == Kind.TEXT or reply.stop == "done":  # a call that was cut off must not run
-            clean = await services.vault.tokenise(tenant, part.text)
+        elif part.kind == Kind.TEXT:
+            clean = await vault.tokenise(tenant, part.text)
             parts.append(replace(part, text=clean.text) if clean.tokens else part)
+            tokens += clean.tokens
+        elif reply.stop == "done":  # a call that was cut off must not run
+            clean = await _clean_arguments(part.text, tenant, vault)
+            parts.append(replace(part, text=clean.text, name=(await vault.tokenise(tenant, part.name)).text))
             tokens += clean.tokens
     if reply.stop == "length":
         parts.append(Part(text=" […]", failed=True))
     return Message(role=Role.AGENT, parts=tuple(parts), tokens=tuple(tokens), model=model)
+
+
+def _with_text_joined(parts: Sequence[Part]) -> list[Part]:
+    """An address that is split over two parts would be found in neither."""
+    joined: list[Part] = []
+    for part in parts:
+        if joined and joined[-1].kind == part.kind == Kind.TEXT:
+            joined[-1] = replace(joined[-1], text=joined[-1].text + part.text)
+        else:
+            joined.append(part)
+    return joined
+
+
+async def _clean_arguments(arguments: str, tenant: str, vault: Vault) -> Tokenised:
+    """A token in place of a bare number would break the JSON, so such arguments are read value by value."""
+    clean = await vault.tokenise(tenant, arguments)
+    if not clean.tokens or _is_json(clean.text) or not _is_json(arguments):
+        return clean
+    value, tokens = await vault.tokenise_json(tenant, msgspec.json.decode(arguments))
+    return Tokenised(msgspec.json.encode(value).decode(), tokens)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
 
 
 def _added(usage: Usage, request: ChatRequest, reply: ChatReply, instruction_tokens: int) -> Usage:

@@ -24,7 +24,9 @@ async def retrieve(envelope: Envelope, services: Services) -> Envelope:
     hits = await patiently(partial(services.library.search, task.tenant, bases, request.text, PASSAGES))
     for number, hit in enumerate(hits, 1):
         clean = await services.vault.tokenise(task.tenant, hit.text)  # a public base holds real values
-        parts.append(replace(hit, label=f"E{number}", text=clean.text))
+        name = await services.vault.tokenise(task.tenant, hit.name)
+        chunk = (await services.vault.tokenise(task.tenant, hit.id)).text if name.tokens else hit.id
+        parts.append(replace(hit, label=f"E{number}", text=clean.text, name=name.text, id=chunk))
         tokens += clean.tokens
     evidence = Message(role=Role.RETRIEVAL, parts=tuple(parts), tokens=tuple(tokens))
     return go(await services.transcripts.extended(envelope, evidence), ASSEMBLE)

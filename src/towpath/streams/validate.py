@@ -1,10 +1,14 @@
 """validate: deliver the answer, send it back for repair, or say that the agent does not know."""
 
-import re
+import asyncio
 from collections.abc import Sequence
+from functools import partial
 
-from towpath.harness.context.render import ABSTENTION, shown_evidence, shown_result
-from towpath.harness.grounding.citations import Passage, check_citations
+from towpath.agents.definition import AnswerRules
+from towpath.harness.context.render import shown_evidence, shown_memory, shown_result
+from towpath.harness.grounding.abstentions import ABSTENTION, UNSUPPORTED, abstains
+from towpath.harness.grounding.citations import Passage, check_citations, invents
+from towpath.harness.grounding.marks import with_plain_marks
 from towpath.schemas.envelope import Ending, Envelope, Layout, Message, Part, Role
 from towpath.schemas.public import Status
 from towpath.streams.moves import end, go
@@ -13,39 +17,49 @@ from towpath.topology.routes import ASSEMBLE
 
 MAX_REPAIRS = 2
 MAX_ANSWER_CHARS = 100_000  # so that a result fits in one record
+INLINE_ANSWER_CHARS = 8192  # a longer one is checked on a thread, so that other runs go on
 PROBLEMS_NAMED = 10
-
-_ABSTAINS = re.compile(r"\W{0,4}(?:sorry\W{1,3})?I (?:don['\u2019]?t|do not) know", re.IGNORECASE)
 
 
 async def validate(envelope: Envelope, services: Services) -> Envelope:
-    rules = services.brief(envelope.task.agent).agent.answer
-    messages = await services.transcripts.load(envelope)
-    answer = messages[-1].text.strip()
-    problems: Sequence[str]
-    if len(answer) > MAX_ANSWER_CHARS or any(part.failed for part in messages[-1].parts):
-        problems = ["The reply was too long, and was cut off."]
-    elif not answer:
-        problems = ["The reply was empty."]
-    elif _ABSTAINS.match(answer):
-        return end(envelope, Ending(status=Status.NEEDS_INPUT, text=answer))
-    elif rules.citations == "none":
-        return end(envelope, Ending(status=Status.ANSWERED, text=answer))
-    else:
-        found = check_citations(answer, _passages(messages, envelope.layout), messages[0].text)
-        if not found.problems and found.confidence >= rules.min_confidence:
-            ending = Ending(status=Status.ANSWERED, text=answer, citations=found.citations, confidence=found.confidence)
-            return end(envelope, ending)
-        problems = [*found.problems, *found.gaps]
-
     task, usage = envelope.task, envelope.usage
+    messages = await services.transcripts.load(envelope)
+    judge = partial(_judge, messages, envelope.layout, services.brief(task.agent).agent.answer)
+    verdict = judge() if len(messages[-1].text) <= INLINE_ANSWER_CHARS else await asyncio.to_thread(judge)
+    if isinstance(verdict, Ending):
+        return end(envelope, verdict)
+
     can_pay = usage.turns < task.max_turns and usage.input_tokens + usage.output_tokens < task.max_tokens
-    advice = f'{" ".join(problems[:PROBLEMS_NAMED])} Answer again, or begin with "{ABSTENTION}".'
+    advice = f'{" ".join(verdict[:PROBLEMS_NAMED])} Answer again, or begin with "{ABSTENTION}".'
     envelope = await services.transcripts.extended(envelope, Message(role=Role.VALIDATOR, parts=(Part(text=advice),)))
     if envelope.repairs < MAX_REPAIRS and can_pay:
         return go(envelope, ASSEMBLE, repairs=envelope.repairs + 1)
-    text = f"{ABSTENTION}: I could not write an answer that the evidence supports. Please give more detail."
-    return end(envelope, Ending(status=Status.NEEDS_INPUT, text=text))
+    return end(envelope, UNSUPPORTED)
+
+
+def _judge(messages: Sequence[Message], layout: Layout, rules: AnswerRules) -> Ending | list[str]:
+    """The run's ending, or what the model must repair."""
+    answer = messages[-1].text.strip()
+    if len(answer) > MAX_ANSWER_CHARS or any(part.failed for part in messages[-1].parts):
+        return ["The reply was too long, and was cut off."]
+    if not answer:
+        return ["The reply was empty."]
+    if rules.citations == "none":
+        return Ending(status=Status.NEEDS_INPUT if abstains(answer) else Status.ANSWERED, text=answer)
+
+    passages = _passages(messages, layout)
+    answer = with_plain_marks(answer, {label: passage.text for label, passage in passages.items()})
+    asked = "\n".join([*(part.text for part in shown_memory(messages, layout)[::2]), messages[0].text])
+    if abstains(answer):
+        if invents(answer, passages, f"{asked}\n{_failures(messages)}"):
+            return ["The reply has a label, number, link or address that no source has."]
+        return Ending(status=Status.NEEDS_INPUT, text=answer)
+    found = check_citations(answer, passages, asked)
+    if found.only_asks:
+        return Ending(status=Status.NEEDS_INPUT, text=answer)
+    if found.problems or found.confidence < rules.min_confidence:
+        return [*found.problems, *found.gaps]
+    return Ending(status=Status.ANSWERED, text=answer, citations=found.citations, confidence=found.confidence)
 
 
 def _passages(messages: Sequence[Message], layout: Layout) -> dict[str, Passage]:
@@ -55,3 +69,8 @@ def _passages(messages: Sequence[Message], layout: Layout) -> dict[str, Passage]
     return passages | {
         part.label: Passage(f"tool:{part.name}", part.id, shown_result(part, layout)) for part in results
     }
+
+
+def _failures(messages: Sequence[Message]) -> str:
+    """A tool's error is no source for an answer, but may be why there is none."""
+    return "\n".join(p.text for message in messages if message.role == Role.TOOL for p in message.parts if p.failed)

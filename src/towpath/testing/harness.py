@@ -1,8 +1,10 @@
 """A project on the in-process runner."""
 
 import contextlib
+import dataclasses
 import itertools
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +13,7 @@ import fakeredis
 from towpath.app import Backend, open_codec, open_services
 from towpath.connectors.blobs import Blobs
 from towpath.connectors.chat import ChatModel
+from towpath.connectors.embedder import Embedder
 from towpath.connectors.memory_log import MemoryLog
 from towpath.connectors.store import Store
 from towpath.errors import ProjectError
@@ -21,14 +24,16 @@ from towpath.project import Project, load_project
 from towpath.schemas.public import Request, Result
 from towpath.schemas.records import AuditRecord, DeadLetter
 from towpath.service import dlq, knowledge, runs
-from towpath.service.asking import source_for
+from towpath.service.asking import revealed, source_for
 from towpath.settings.project import Settings
 from towpath.settings.sources import DEFAULT_TENANT
 from towpath.streams.memory_runner import MemoryRunner, MovableClock
 from towpath.streams.worker import Worker
 from towpath.testing.models import FunctionModel
-from towpath.topology.routes import STAGES
+from towpath.topology.routes import INFER, STAGES
 from towpath.topology.topics import Topology
+
+_EMBEDDER = Embedder()  # loaded on first use, and then once for all tests
 
 
 async def memory_backend(settings: Settings, server: fakeredis.FakeServer | None = None) -> Backend:
@@ -37,21 +42,30 @@ async def memory_backend(settings: Settings, server: fakeredis.FakeServer | None
     store = Store(fakeredis.FakeAsyncRedis(server=server or fakeredis.FakeServer(), protocol=2), settings.prefix)
     keys = Keys(secrets.token_hex(32))
     await check_epoch(store, log, topology.schemas, keys)
-    return Backend(settings, topology, log, store, await open_codec(log, topology), Blobs("memory://"), keys)
+    codec = await open_codec(log, topology)
+    return Backend(settings, topology, log, store, codec, Blobs("memory://"), keys, embedder=_EMBEDDER)
 
 
 class Harness:
-    """`model` answers for every configured model, so no test pays a provider. Only the extractive one needs none."""
+    """`model` answers for every configured model, so no test pays a provider. Only the extractive one needs none.
+
+    To tell the models of a tier apart, give a mapping from their names in towpath.yaml.
+    """
 
     backend: Backend
     log: MemoryLog
 
-    def __init__(self, project: Path | str | Project, *, model: ChatModel | None = None) -> None:
+    def __init__(
+        self, project: Path | str | Project, *, model: ChatModel | Mapping[str, ChatModel] | None = None
+    ) -> None:
         self.project = project if isinstance(project, Project) else load_project(Path(project), offline=True)
         if model is None and any(one.provider != "extractive" for one in self.project.settings.models.values()):
             raise ProjectError("this project calls a provider; give the harness `model=ScriptedModel(...)`")
         self.clock = MovableClock()
-        self._model = model
+        used = [name for agent in self.project.agents.values() for name, _ in self.project.models_for(agent)]
+        if isinstance(model, Mapping) and set(model) != set(used):
+            raise ProjectError(f"`model` must have each model that an agent uses: {', '.join(dict.fromkeys(used))}")
+        self._models = dict(model) if isinstance(model, Mapping) else dict.fromkeys(used, model) if model else {}
         self._numbers = itertools.count(1)
         self._cleanup = contextlib.AsyncExitStack()
 
@@ -61,9 +75,12 @@ class Harness:
             assert isinstance(self.backend.log, MemoryLog)
             self.log = self.backend.log
             cleanup.push_async_callback(self.backend.store.close)
-            self.services = await cleanup.enter_async_context(
-                open_services(self.project, self.backend, STAGES, model=self._model, now_ms=self.clock.now_ms)
+            # Without `infer` among the stages, no provider is opened.
+            stages = [stage for stage in STAGES if stage != INFER or not self._models]
+            services = await cleanup.enter_async_context(
+                open_services(self.project, self.backend, stages, now_ms=self.clock.now_ms)
             )
+            self.services = dataclasses.replace(services, models=self._models or services.models)
             worker = Worker(self.services, STAGES)
             await worker.start(timers=False)
             cleanup.push_async_callback(worker.stop)
@@ -87,7 +104,9 @@ class Harness:
         """`fields` are those of a request, and `source`."""
         request_id = self.submit(agent, text, **fields)
         await self.settle()
-        if found := [result for result in await self.results() if result.id == request_id]:
+        sources = self.backend.topology.sources
+        tenant = sources[source_for(agent, sources, fields.get("source"))].tenant
+        if found := [result for result in await self.results() if (result.tenant, result.id) == (tenant, request_id)]:
             return found[-1]
         run = await runs.find(self.backend, request_id)
         raise AssertionError(f"the run has no result: it is {run.status}. {run.note} Use submit() and advance().")
@@ -107,8 +126,9 @@ class Harness:
     async def settle(self) -> None:
         """Run until every run has ended or is parked."""
         await self._runner.settle()
-        if isinstance(self._model, FunctionModel) and self._model.failures:
-            raise self._model.failures[0]
+        for model in self._models.values():
+            if isinstance(model, FunctionModel) and model.failures:
+                raise model.failures.pop(0)
 
     async def advance(self, seconds: float) -> None:
         """Move the clock, and run what is then due."""
@@ -119,6 +139,10 @@ class Harness:
         topics = dict.fromkeys(to.topic for to in self.backend.topology.results.values())
         values = [record.value for topic in topics for record in self.log.records(topic) if record.value]
         return sorted([await decode_result(value, self.backend.codec) for value in values], key=lambda r: r.finished_at)
+
+    async def revealed(self, result: Result) -> Result:
+        """With real values in place of tokens, as a caller with that right gets it."""
+        return await revealed(self.backend, result)
 
     async def dead_letters(self) -> list[DeadLetter]:
         return await dlq.letters(self.backend, dlq.Selection())

@@ -32,9 +32,8 @@ class FunctionModel:
 
     def __init__(self, function: Callable[[ChatRequest], Reply | Awaitable[Reply]]) -> None:
         self.requests: list[ChatRequest] = []
-        self.failures: list[
-            AssertionError
-        ] = []  # raised again by the harness, since the pipeline only dead-letters them
+        # The harness raises these again, since the pipeline would only dead-letter them.
+        self.failures: list[AssertionError] = []
         self._function = function
 
     async def complete(self, request: ChatRequest) -> ChatReply:

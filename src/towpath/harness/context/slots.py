@@ -1,12 +1,15 @@
 """Sharing a model's window out between the parts of a prompt."""
 
+import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from towpath.harness.context.render import defused, fenced
 from towpath.schemas.envelope import Layout, Message, Part, Role
 
 BYTES_PER_TOKEN = 3  # fewer than tokenizers reach on prose, so an estimate errs high
-TOKENS_PER_PART = 24  # its fence, label and framing
+TOKENS_PER_PART = 8  # what a provider puts around it
+TOKENS_PER_RESULT = 32  # that, its label, and the note that it was cut
 MEMORY_SHARE = 0.2
 EVIDENCE_SHARE = 0.5
 BUDGET_SHARE = 0.25  # of a run's tokens, for memory, evidence and results in one turn: each turn sends them again
@@ -33,7 +36,7 @@ def tokens_in(text: str) -> int:
 
 
 def lay_out(messages: Sequence[Message], room: Room) -> Layout:
-    """Instructions, the request and the model's own turns are never cut. The rest give way, and say so."""
+    """Instructions, the request and the model's own turns are never cut. The rest give way."""
     memory: Sequence[Part] = ()
     evidence: list[Part] = []
     results: list[Part] = []
@@ -47,7 +50,7 @@ def lay_out(messages: Sequence[Message], room: Room) -> Layout:
             for part in message.parts:
                 if message.role == Role.TOOL and not part.failed:
                     results.append(part)
-                    fixed += TOKENS_PER_PART
+                    fixed += tokens_in(part.id + part.name) + TOKENS_PER_RESULT
                 else:
                     fixed += _cost(part)
 
@@ -63,7 +66,8 @@ def lay_out(messages: Sequence[Message], room: Room) -> Layout:
     newest_first = [_cost(memory[i]) + _cost(memory[i + 1]) for i in range(len(memory) - 2, -1, -2)]
     turns, used = _as_many_as_fit(newest_first, int(free * MEMORY_SHARE) if evidence or results else free)
     free -= used
-    kept, used = _as_many_as_fit([_cost(part) for part in evidence], int(free * EVIDENCE_SHARE) if results else free)
+    best_first = [tokens_in(fenced(part)) + TOKENS_PER_PART for part in evidence]
+    kept, used = _as_many_as_fit(best_first, int(free * EVIDENCE_SHARE) if results else free)
     return Layout(
         left_out=tuple(part.label for part in evidence[kept:]),
         memory_turns=turns,
@@ -73,7 +77,7 @@ def lay_out(messages: Sequence[Message], room: Room) -> Layout:
 
 
 def _cost(part: Part) -> int:
-    return tokens_in(part.text) + TOKENS_PER_PART
+    return tokens_in(part.id + part.name + defused(part.text)) + TOKENS_PER_PART
 
 
 def _as_many_as_fit(costs: Sequence[int], limit: int) -> tuple[int, int]:
@@ -87,11 +91,10 @@ def _as_many_as_fit(costs: Sequence[int], limit: int) -> tuple[int, int]:
 
 def _fair_share(results: Sequence[Part], limit: int) -> int:
     """The most characters that each result may keep: short ones stay whole, and long ones share what is left."""
-    sized = sorted((len(part.text), tokens_in(part.text)) for part in results)
-    tokens_per_char = sum(tokens / max(1, chars) for chars, tokens in sized)  # over the results not yet kept whole
-    for chars, tokens in sized:
-        if chars * tokens_per_char > limit:
-            return max(0, int(limit / tokens_per_char))
-        limit -= tokens
-        tokens_per_char -= tokens / max(1, chars)
-    return sized[-1][0] if sized else 0
+
+    def cost(chars: int) -> int:
+        # Measured, since the start of a result may be denser than the rest. Its framing has paid for the rounding.
+        return sum(tokens_in(defused(part.text[:chars])) - 1 for part in results)
+
+    most = min(max((len(part.text) for part in results), default=0), limit * BYTES_PER_TOKEN)
+    return most if cost(most) <= limit else bisect.bisect_right(range(most), limit, key=cost) - 1

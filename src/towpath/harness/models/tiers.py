@@ -13,4 +13,6 @@ async def ask_tier(models: Mapping[str, ChatModel], tier: Sequence[str], request
             return name, await models[name].complete(request)
         except RetryLaterError as error:
             outages.append(error)
+        except TimeoutError:  # the model's own; the run's deadline arrives as a cancellation
+            outages.append(RetryLaterError(f"model `{name}` timed out"))
     raise min(outages, key=lambda outage: outage.after_s)

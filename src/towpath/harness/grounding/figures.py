@@ -1,0 +1,96 @@
+"""What an answer may not invent: numbers, dates, links and personal-data tokens, however they are written."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from towpath.harness.guards.vault import TOKEN
+
+Figure = frozenset[str]  # its possible readings: 1,250 is a thousand and more in London, and under two in Paris
+
+_UNITS = (
+    "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_VALUES = {word: n for n, word in enumerate(_UNITS.split(), 1)} | {w: n * 10 for n, w in enumerate(_TENS.split(), 2)}
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {form: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for form in (name, name[:3], name[:4])}
+
+_VERBATIM = re.compile(rf"{TOKEN.pattern}|(?:https?://(?:www\.)?|www\.)([!#-&*-;=?-Z_a-z~]++)")
+_SPELLED = re.compile(
+    rf"\b(?:({_TENS.replace(' ', '|')})(?:[ -]({'|'.join(_UNITS.split()[:9])}))?|({_UNITS.replace(' ', '|')}))\b"
+)
+_MONTH = "|".join(_MONTHS)
+# Only beside a number, and "may" not after one, where it is more often the verb.
+_DATED = re.compile(rf"\b({_MONTH})\b(?=\.? \d)|(?:(?<=\d )|(?<=\d(?:st|nd|rd|th) ))(?:of )?(?!may)({_MONTH})\b")
+_CLOCK = re.compile(r"(?<![\d.,:])(\d\d?)(?::(\d\d)(?::\d\d)?(?: ?([ap])\.?m\b)?| ?([ap])\.?m\b)")
+_NUMBER = re.compile(r"\d++(?:[.,]\d++)*+")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[\u00a0\u202f\u2009'\u2019](?=\d{3}(?!\d))")
+_WITH_POINT = re.compile(r"(?:\d++|\d{1,3}(?:,\d\d(?=,))*+(?:,\d{3})++)(?:\.\d++)?")
+_WITH_COMMA = re.compile(r"(?:\d++|[1-9]\d{0,2}(?:\.\d{3})++)(?:,\d++)?")
+_ARRAY = re.compile(r"\[([-\d.,]++)\]")
+_CENTS = re.compile(r"(?<![a-z])cents?\W{1,4}(\d++)|[a-z]Cents\W{1,4}(\d++)|(?<!\d)(\d++) cents")
+_FOREIGN_DIGIT = re.compile(r"[^\D0-9]")
+
+
+def split_figures(text: str) -> tuple[set[Figure], str]:
+    """A claim's figures, and the rest of it in lower case."""
+    return _split(text, lone_one=False)
+
+
+def readings_in(source: str) -> set[str]:
+    """Every figure that a source vouches for."""
+    readings = set[str]().union(*_split(source, lone_one=True)[0])
+    readings.update(_plain(item.lstrip("-")) for array in _ARRAY.findall(source) for item in array.split(","))
+    for cents in map("".join, _CENTS.findall(source)):
+        readings.add(_plain(f"{cents[:-2]}.{cents[-2:]:0>2}"))
+    return readings
+
+
+def _split(text: str, *, lone_one: bool) -> tuple[set[Figure], str]:
+    found: set[Figure] = set()
+
+    def take(*figures: Figure) -> str:
+        found.update(figures)
+        return " "
+
+    def spelled(match: re.Match[str]) -> str:
+        value = sum(_VALUES[word] for word in match.groups() if word)
+        return take(_figure(value)) if value > 1 or lone_one else " "  # "one" is more often a pronoun
+
+    text = _VERBATIM.sub(lambda match: take(_figure((match[1] or match[0]).rstrip(".,;:!?/*_"))), text)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", _SPACED_THOUSANDS.sub("", text))
+        text = _FOREIGN_DIGIT.sub(lambda digit: str(int(digit[0])), text)
+    text = text.casefold()
+    if _NUMBER.search(text):
+        text = _DATED.sub(lambda match: take(_figure(_MONTHS[match[1] or match[2]])), text)
+        text = _CLOCK.sub(lambda match: take(*_time(match)), text)
+        text = _NUMBER.sub(lambda match: take(*_numbers(match[0])), text)
+    return found, _SPELLED.sub(spelled, text)
+
+
+def _figure(*readings: object) -> Figure:
+    return frozenset(map(str, readings))
+
+
+def _time(match: re.Match[str]) -> Iterator[Figure]:
+    hour, minute, half = int(match[1]), int(match[2] or 0), match[3] or match[4]
+    yield _figure(hour, hour % 12 + 12 * (half == "p")) if half else _figure(hour)
+    if minute:
+        yield _figure(minute)
+
+
+def _numbers(written: str) -> list[Figure]:
+    readings = []
+    if _WITH_POINT.fullmatch(written):
+        readings.append(_plain(written.replace(",", "")))
+    if _WITH_COMMA.fullmatch(written):
+        readings.append(_plain(written.replace(".", "").replace(",", ".")))
+    # What is no one number, such as 5.3.2027, is several.
+    return [_figure(*readings)] if readings else [_figure(_plain(piece)) for piece in re.split("[.,]", written)]
+
+
+def _plain(number: str) -> str:
+    return (number.rstrip("0").rstrip(".") if "." in number else number).lstrip("0") or "0"
