@@ -28,7 +28,8 @@ HERE = Path(__file__).parent
 async def act(context, job):
     with (HERE / "effects.log").open("a") as log:
         log.write(f"{job} {context.idempotency_key} {os.getpid()}\\n")
-    await asyncio.sleep(float(os.environ.get("TOOL_LATENCY_S", 0)))
+    if (HERE / "tool-latency").exists():
+        await asyncio.sleep(float((HERE / "tool-latency").read_text()))
     while (HERE / f"hold-{job}").exists():
         await asyncio.sleep(0.05)
     return f"acted on {job}"

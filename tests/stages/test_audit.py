@@ -51,6 +51,7 @@ async def test_a_chain_that_was_changed_cut_or_mixed_is_not_whole(start):
         [others[0], second],
         [first, second, second],
         [first],
+        [first, second + b"\0"],
         [second],
         others,
         [],

@@ -12,7 +12,7 @@ class Kind:
     EVIDENCE: Final = "evidence"  # id: the chunk; name: its document
     TOOL_CALL: Final = "tool_call"  # id: the call; name: the tool; text: its arguments, as JSON
     TOOL_RESULT: Final = "tool_result"  # id and name: as in the call
-    OPAQUE: Final = "opaque"  # name: a provider; text: JSON that it wants back unchanged, such as a thinking block
+    OPAQUE: Final = "opaque"  # name: a provider; text: what it wants back unchanged, encrypted while in an envelope
 
 
 class Role:

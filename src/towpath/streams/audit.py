@@ -10,7 +10,7 @@ from towpath.harness.audit.chain import hash_of, write_chain
 from towpath.harness.audit.results import RUN_HEADER, encode_public
 from towpath.harness.delivery.journal import Reply
 from towpath.harness.delivery.status import moment, status_key, status_of
-from towpath.harness.grounding.citations import MARK
+from towpath.harness.grounding.marks import MARK
 from towpath.schemas.envelope import Ending, Envelope, Message, Part, Role
 from towpath.schemas.public import Result, Status
 from towpath.streams.dead_letters import letter_for

@@ -9,7 +9,9 @@ from towpath.connectors.chat import ChatReply, ChatRequest
 from towpath.errors import RetryLaterError
 from towpath.harness.context.render import render, shown_evidence
 from towpath.harness.context.slots import tokens_in
+from towpath.harness.guards.keys import Keys
 from towpath.harness.guards.vault import Tokenised, Vault
+from towpath.harness.models.reasoning import sealed, unsealed
 from towpath.harness.models.tiers import ask_tier
 from towpath.schemas.envelope import Ending, Envelope, Kind, Message, Part, Role, Usage
 from towpath.schemas.public import Status
@@ -22,9 +24,10 @@ async def infer(envelope: Envelope, services: Services) -> Envelope:
     task, layout = envelope.task, envelope.layout
     brief = services.brief(task.agent)
     messages = await services.transcripts.load(envelope)
+    rendered = render(messages, layout, labels=brief.agent.answer.citations == "required")
     request = ChatRequest(
         system=brief.system,
-        messages=render(messages, layout, labels=brief.agent.answer.citations == "required"),
+        messages=[unsealed(message, services.keys) for message in rendered],
         tools=brief.tools,
         max_output_tokens=layout.output_tokens,
         question=messages[0].text,
@@ -38,7 +41,7 @@ async def infer(envelope: Envelope, services: Services) -> Envelope:
     except RetryLaterError as error:
         return retry_later(envelope, services, f"Waiting for a model: {error}", error.after_s)
 
-    message = await _as_message(reply, model, task.tenant, services.vault)
+    message = await _as_message(reply, model, task.tenant, services.vault, services.keys)
     usage = _added(envelope.usage, request, reply, brief.tokens)
     envelope = replace(
         envelope, usage=usage, prompt=brief.prompt.ref, prompt_hash=brief.prompt.hash, retries=0, note=""
@@ -49,12 +52,12 @@ async def infer(envelope: Envelope, services: Services) -> Envelope:
     return go(envelope, TOOL if message.of(Kind.TOOL_CALL) else VALIDATE)
 
 
-async def _as_message(reply: ChatReply, model: str, tenant: str, vault: Vault) -> Message:
+async def _as_message(reply: ChatReply, model: str, tenant: str, vault: Vault, keys: Keys) -> Message:
     parts: list[Part] = []
     tokens: list[str] = []
     for part in _with_text_joined(reply.parts):
         if part.kind == Kind.OPAQUE:
-            parts.append(part)
+            parts.append(sealed(part, keys))
         elif part.kind == Kind.TEXT:
             clean = await vault.tokenise(tenant, part.text)
             parts.append(replace(part, text=clean.text) if clean.tokens else part)

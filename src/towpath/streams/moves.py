@@ -74,13 +74,11 @@ def await_person(envelope: Envelope, services: Services, note: str) -> Envelope:
     return replace(envelope, waits_for=Wait.REVIEW, wake_at=wake_at, deadline=deadline, note=note)
 
 
-def woken(parked: Envelope, now_ms: int, *, cancelled: bool) -> Envelope:
-    deadlines = {Wait.TURN: now_ms + parked.task.ttl_ms, Wait.REVIEW: now_ms + parked.deadline - parked.wake_at}
-    awake = replace(parked, waits_for="", wake_at=0, deadline=deadlines.get(parked.waits_for, parked.deadline))
-    if parked.ending:
-        return awake
-    if cancelled:
-        return replace(awake, stage=AUDIT, ending=cancellation(parked))
-    if parked.waits_for == Wait.REVIEW and now_ms >= parked.wake_at:
-        return replace(awake, stage=AUDIT, ending=expiry(parked))
-    return awake
+def woken(parked: Envelope, now_ms: int) -> Envelope:
+    """Back at the stage that parked it, which ends it if it has been cancelled or its time is up."""
+    deadline = parked.deadline
+    if parked.waits_for == Wait.TURN:
+        deadline = now_ms + parked.task.ttl_ms
+    elif parked.waits_for == Wait.REVIEW:
+        deadline = now_ms + parked.deadline - parked.wake_at if now_ms < parked.wake_at else parked.wake_at
+    return replace(parked, waits_for="", wake_at=0, deadline=deadline)

@@ -23,6 +23,7 @@ from towpath.streams.retrieve import retrieve
 from towpath.streams.sanitize import Intake
 from towpath.streams.services import Services
 from towpath.streams.tool import tool
+from towpath.streams.turnstiles import Order
 from towpath.streams.validate import validate
 from towpath.streams.waiting import until_free
 from towpath.topology.routes import ASSEMBLE, AUDIT, INFER, RETRIEVE, SANITIZE, TOOL, VALIDATE
@@ -44,6 +45,7 @@ class Steps:
         self._services = services
         self._start_early = start_early
         self._intake = Intake(services)
+        self._endings = Order()
 
     async def on_record(self, stage: str, record: Record) -> None:
         try:
@@ -65,7 +67,9 @@ class Steps:
 
     async def on_envelope(self, envelope: Envelope) -> None:
         if envelope.stage == AUDIT:
-            output = await self._audit(envelope)
+            # The lease is the worker's, so it does not keep two of the worker's own endings of one run apart.
+            async with self._endings.join(envelope.task.run_id):
+                output = await self._audit(envelope)
         elif envelope.stage in PAID:
             output = await self._run_once(envelope)
         else:
@@ -79,7 +83,7 @@ class Steps:
         # One that is not parked was woken by a worker that then died, or has lost its record.
         output: Envelope | None = stored
         if stored.waits_for:
-            output = await self._record(moves.woken(stored, services.now_ms(), cancelled=due.cancelled))
+            output = await self._record(moves.woken(stored, services.now_ms()))
         if output and not output.waits_for:
             await self._publish(output, announce=True)
             await services.log.send(services.topology.parked, due.run_id.encode(), None, linger=True)

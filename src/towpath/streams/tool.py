@@ -24,19 +24,25 @@ async def tool(envelope: Envelope, services: Services) -> Envelope:
     outcomes = await _make_calls(envelope, services, messages, calls, may_start=ending is None)
 
     doubts = {index: outcome for index, outcome in enumerate(outcomes) if isinstance(outcome, Doubt)}
-    if doubts:
-        note = " ".join(f"{calls[index].name} {doubt.why}; its outcome is unknown." for index, doubt in doubts.items())
+    # A run ends on an unknown outcome only when a person has had the chance to look at it.
+    if doubts and not (ending and doubts.keys() <= set(envelope.in_doubt)):
+        note = " ".join(_unknown(calls[index], doubt) for index, doubt in doubts.items())
         envelope = replace(envelope, in_doubt=tuple(doubts))
         if all(doubt.safe_to_repeat for doubt in doubts.values()) and envelope.retries < REPEATS_BEFORE_REVIEW:
             return retry_later(envelope, services, note)
         return await_person(envelope, services, note)
-    if ending and envelope.in_doubt and envelope.retries:  # an idempotent write that there is no time to repeat
-        return end(envelope, ending)
 
-    results = _labelled([outcome for outcome in outcomes if isinstance(outcome, Message)], messages)
-    envelope = await services.transcripts.extended(replace(envelope, retries=0, note="", in_doubt=()), results)
-    ending = ending and breach(envelope, services)
+    results = [
+        result_of(call, _unknown(call, outcome), failed=True) if isinstance(outcome, Doubt) else outcome
+        for call, outcome in zip(calls, outcomes, strict=True)
+    ]
+    envelope = replace(envelope, retries=0, note="", in_doubt=())
+    envelope = await services.transcripts.extended(envelope, _labelled(results, messages))
     return end(envelope, ending) if ending else go(envelope, ASSEMBLE)
+
+
+def _unknown(call: Part, doubt: Doubt) -> str:
+    return f"{call.name} {doubt.why}; its outcome is unknown."
 
 
 async def _make_calls(

@@ -1,4 +1,4 @@
-"""What holds a record at the ingress: its place in a conversation, and the cap on active runs."""
+"""What makes a step wait within a worker: its place in a queue, and the cap on active runs."""
 
 import asyncio
 import contextlib

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from towpath.connectors.kafka_group import Batch, Tenure
 from towpath.connectors.log import Record
 from towpath.harness.delivery.journal import TIMERS_AT_ONCE
 from towpath.schemas.envelope import Envelope
@@ -84,6 +85,21 @@ class Worker:
             self._lanes[stage], _key(stage, record), self._steps.on_record(stage, record)
         )
 
+    async def consume(self, stage: str, batch: Batch) -> None:
+        """Start or join a step for each record, and acknowledge the record when that step has succeeded."""
+        lane = self._lanes[stage]
+        for tenure, record in batch:
+            step = self.joined(stage, record)
+            if step is None:
+                await lane.room()
+                if self.draining or not tenure.owned:
+                    continue
+                step = self.take(stage, record)
+            if step.done():
+                _acknowledge(tenure, record.offset, step)
+            else:
+                step.add_done_callback(partial(_acknowledge, tenure, record.offset))
+
     async def fire_timers(self) -> int:
         due = await self.services.journal.due(self.services.now_ms())
         for one in due:
@@ -143,6 +159,11 @@ class Worker:
             if await self.fire_timers() < TIMERS_AT_ONCE:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(due.wait(), TIMER_POLL_S)
+
+
+def _acknowledge(tenure: Tenure, offset: int, step: Step) -> None:
+    if not step.cancelled() and step.exception() is None:
+        tenure.finish(offset)
 
 
 def _key(stage: str, record: Record) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from towpath.connectors.codec import Codec, frame_of
+from towpath.errors import StepError
 from towpath.harness.delivery.status import moment
 from towpath.schemas.envelope import Envelope
 from towpath.schemas.records import AuditRecord
@@ -44,7 +45,10 @@ async def is_whole(records: Sequence[bytes], audit_hash: str, codec: Codec) -> b
     """Whether these records, in this order, are the chain that a result's `audit_hash` ends."""
     previous = ""
     for sequence, data in enumerate(records):
-        record = await codec.decode(data, AuditRecord)
+        try:
+            record = await codec.decode(data, AuditRecord)
+        except StepError:
+            return False
         if (record.sequence, record.previous) != (sequence, previous):
             return False
         previous = hash_of(data)

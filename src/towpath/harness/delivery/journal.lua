@@ -165,12 +165,13 @@ elseif op == 'settle' then -- a result, from the worker that acted or from a per
 elseif op == 'due' then
   local now, limit = tonumber(ARGV[4]), ARGV[5]
   local found = {}
-  for set, hold_ms in pairs({[TIMERS] = TIMER_HOLD_MS, [ACTIVE] = OVERDUE_HOLD_MS}) do
+  for _, set in ipairs({TIMERS, ACTIVE}) do
+    local hold_ms = set == TIMERS and TIMER_HOLD_MS or OVERDUE_HOLD_MS
     for _, id in ipairs(call('ZRANGEBYSCORE', set, '-inf', ARGV[4], 'LIMIT', 0, limit)) do
-      local state = call('HMGET', P .. 'run:' .. id, 'envelope', 'cancel')
-      if state[1] then
+      local envelope = call('HGET', P .. 'run:' .. id, 'envelope')
+      if envelope then
         call('ZADD', set, string.format('%.0f', now + hold_ms), id)
-        table.insert(found, {id, state[1], state[2] and 1 or 0})
+        table.insert(found, {id, envelope})
       else
         call('ZREM', set, id)
       end
@@ -184,7 +185,7 @@ elseif op == 'woken' then
   return {'done'}
 
 elseif op == 'renew' then
-  if call('EXISTS', P .. 'pulse') == 0 then call('SET', P .. 'grace', 1, 'PX', PULSE_MS) end
+  if call('EXISTS', P .. 'pulse') == 0 then call('SET', P .. 'grace', 1, 'PX', LEASE_MS) end
   call('SET', P .. 'pulse', 1, 'PX', PULSE_MS)
   call('SET', P .. 'lease:' .. me, 1, 'PX', LEASE_MS)
   return call('ZRANGE', CANCELS, 0, 9999)

@@ -42,7 +42,6 @@ class Reply(NamedTuple):
 class Due(NamedTuple):
     run_id: str
     envelope: bytes
-    cancelled: bool
 
 
 class Claim(NamedTuple):
@@ -93,7 +92,7 @@ class Journal:
     async def due(self, now_ms: int) -> list[Due]:
         """Runs whose timers have passed. Each comes due again unless `woken` follows."""
         found = await self._store.run(SCRIPT, "due", self.worker, "", now_ms, TIMERS_AT_ONCE)
-        return [Due(run_id.decode(), envelope, bool(cancelled)) for run_id, envelope, cancelled in found]
+        return [Due(run_id.decode(), envelope) for run_id, envelope in found]
 
     async def woken(self, run_id: str) -> None:
         await self._ask("woken", run_id)

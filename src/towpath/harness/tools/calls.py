@@ -77,7 +77,14 @@ class ToolCalls:
         except ToolError as refusal:
             return await self._result(envelope, call, str(refusal), failed=True)
         if tool.idempotent:
-            return await self._run(envelope, name, tool, call, arguments) if may_start else _not_run(call)
+            if index in envelope.in_doubt:  # a person may have said what came of it
+                reply = await self.journal.intend(envelope, name, "", may_start=False)
+                if reply.verdict == "stored":
+                    return await self.transcripts.unpack(reply.data)
+            if may_start:
+                return await self._run(envelope, name, tool, call, arguments)
+            # No intent is kept for it, so an earlier delivery may have run it.
+            return result_of(call, f"{call.name} has no result: the run is over.", failed=True)
 
         reply = await self._intend(envelope, name, may_start)
         if reply.verdict == "go":

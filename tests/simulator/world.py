@@ -1,0 +1,308 @@
+"""The brokers, the group coordinator, the model, the tools and an operator, and the history that they write."""
+
+import asyncio
+import contextvars
+import json
+import random
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import fakeredis
+
+from tests.simulator.loop import VirtualLoop
+from tests.simulator.process import Process, current
+from towpath import ToolContext, tool
+from towpath.agents.definition import Agent
+from towpath.connectors.chat import ChatReply
+from towpath.errors import ProjectError, RetryLaterError
+from towpath.project import Project
+from towpath.prompts.approvals import default_prompt
+from towpath.schemas.envelope import Part, Role
+from towpath.service import runs
+from towpath.settings.project import Settings
+from towpath.testing import FunctionModel, call, calls
+from towpath.testing.harness import memory_backend
+from towpath.topology.routes import STAGES
+
+START_MS = 1_800_000_000_000
+SESSION_S = 6
+LIMIT_S = 400
+PROMPT = default_prompt()
+LAYOUTS = [[STAGES], [STAGES] * 2, [STAGES] * 3, [STAGES, ("infer", "tool"), ("sanitize", "audit")]]
+
+
+@dataclass
+class Job:
+    name: str
+    tools: tuple = ()
+    at_s: float = 0.0
+    conversation: str | None = None
+    ttl_s: float | None = None
+    repeated: bool = False
+    conflicted: bool = False
+    cancel_after_s: float | None = None
+
+
+@dataclass
+class History:
+    jobs: list
+    model_calls: list = field(default_factory=list)  # job, turn, process, whether a reply was already out
+    effects: list = field(default_factory=list)  # job, tool, idempotency key
+    appended: list = field(default_factory=list)  # records, in the order in which the broker took them
+    cancelled: set = field(default_factory=set)  # jobs whose cancel was accepted
+    broken: list = field(default_factory=list)
+    processes: list = field(default_factory=list)
+    _outputs: bytearray = field(default_factory=bytearray)
+
+    def sent(self, topic, value):
+        self._outputs += value or b""
+
+    def is_out(self, mark):
+        return mark.encode() in self._outputs
+
+
+class Honest:
+    """Subclasses break the product on purpose, to show that the checks notice."""
+
+    def services(self, services):
+        return services
+
+    def fetched(self, batch):
+        pass
+
+
+async def _act(context, job, name):
+    process = current.get()
+    world = process.world
+    world.acting.append((job, process))
+    try:
+        await process.point(world.faults.delay())
+        world.history.effects.append((job, name, context.idempotency_key))
+        await process.point(world.chance.uniform(0, 1))
+    finally:
+        world.acting.remove((job, process))
+    return f"{name} acted on {job}"
+
+
+@tool(effect="read")
+async def look(context: ToolContext, job: str):
+    return await _act(context, job, "look")
+
+
+@tool(effect="write", idempotent=True)
+async def upsert(context: ToolContext, job: str):
+    return await _act(context, job, "upsert")
+
+
+@tool(effect="write")
+async def charge(context: ToolContext, job: str):
+    return await _act(context, job, "charge")
+
+
+class World:
+    def __init__(self, chance, jobs, faults, layout, sabotage):
+        self.chance, self.faults, self.layout, self.sabotage = chance, faults, layout, sabotage
+        self.history = History(jobs)
+        self.jobs = {job.name: job for job in jobs}
+        self.model = FunctionModel(self._reply)
+        self.committed, self.acting, self.members = {}, [], []
+        self.busy = False
+        self.changed = {stage: asyncio.Event() for stage in STAGES}
+        self.prefix = "towpath"
+        self.project = _project(chance)
+        self._chores = []
+
+    def now_ms(self):
+        return START_MS + int(asyncio.get_running_loop().time() * 1000)
+
+    async def run(self):
+        loop = asyncio.get_running_loop()
+        loop.set_task_factory(_tracked)
+        self.redis = fakeredis.FakeServer()
+        self.backend = await memory_backend(self.project.settings, self.redis)
+        self.log, self.topology = self.backend.log, self.backend.topology
+        self._readers = {topic: stage for stage in STAGES for topic in self.topology.inputs(stage)}
+        for stages in self.layout:
+            self._spawn(stages)
+        self._later(self._operate())
+        await asyncio.sleep(0.5)
+        self.busy = True
+        await asyncio.gather(self.faults.rage(self), *map(self._produce, self.jobs.values()))
+        while loop.time() < LIMIT_S and not await self.is_quiet():
+            await asyncio.sleep(1)
+        self.busy = False
+        for process in self.history.processes:
+            if process.worker:
+                process.worker.draining = True
+
+    async def is_quiet(self):
+        ends = {(topic, n): len(records) for topic in self._readers for n, records in enumerate(self.log.topics[topic])}
+        unread = any(self.committed.get(key, 0) < end for key, end in ends.items())
+        working = any(
+            not p.dead and (not p.thawed.is_set() or (p.worker and p.worker.running)) for p in self.history.processes
+        )
+        return not unread and not working and not await self.open_keys()
+
+    async def open_keys(self):
+        found = await self.backend.store.command("KEYS", "*")
+        return [key for key in found if key.split(b":")[1] in (b"active", b"timers", b"turns", b"cancels")]
+
+    def append(self, topic, partition, key, value, headers=()):
+        copies = 2 if topic in self.topology.stage_topics.values() and self.faults.duplicates() else 1
+        for _ in range(copies):
+            self.log.send(topic, key, value, partition=partition, headers=headers)
+        record = self.log.topics[topic][partition][-1]
+        self.history.appended.append(record)
+        if topic in self._readers:
+            self._notify(self._readers[topic])
+        return record.offset
+
+    def rebalance(self, shuffle=False):
+        if shuffle:
+            self.chance.shuffle(self.members)
+        for stage in STAGES:
+            members = [one for one in self.members if stage in one.stages and one.worker]
+            keys = [(t, n) for t in self.topology.inputs(stage) for n in range(len(self.log.topics[t]))]
+            shares = {member: keys[index :: len(members)] for index, member in enumerate(members)}
+            for process in self.history.processes:  # every revocation comes before any assignment
+                if stage in process.stages:
+                    process.assign(stage, [key for key in process.tenures[stage] if key in shares.get(process, ())])
+            for member, share in shares.items():
+                member.assign(stage, share)
+            self._notify(stage)
+
+    def lost(self, process):
+        async def replace_it():
+            await asyncio.sleep(self.chance.uniform(0.5, 2))
+            self._spawn(process.stages)
+            await asyncio.sleep(self.chance.uniform(0, SESSION_S))
+            self.members.remove(process)
+            self.rebalance()
+
+        self._later(replace_it())
+
+    def frozen(self, process, seconds):
+        async def evict_then_thaw():
+            await asyncio.sleep(min(seconds, SESSION_S))
+            if seconds > SESSION_S:
+                self.members.remove(process)
+                self.rebalance()
+                await asyncio.sleep(seconds - SESSION_S)
+                self.members.append(process)
+            process.thawed.set()
+            self.rebalance()
+
+        self._later(evict_then_thaw())
+
+    def _spawn(self, stages):
+        process = Process(self, stages)
+        self.members.append(process)
+        self.history.processes.append(process)
+
+    def _later(self, work):
+        self._chores.append(asyncio.get_running_loop().create_task(work, context=_OUTSIDE.copy()))
+
+    def _notify(self, stage):
+        self.changed[stage].set()
+        self.changed[stage] = asyncio.Event()
+
+    async def _produce(self, job):
+        def send(text):
+            fields = {"id": job.name, "text": text, "conversation": job.conversation, "ttl_s": job.ttl_s}
+            key = (job.conversation or job.name).encode()
+            self.append("in", self.log.partition_for("in", key), key, json.dumps(fields).encode())
+
+        await asyncio.sleep(job.at_s)
+        send(job.name)
+        if job.repeated:
+            await asyncio.sleep(self.chance.uniform(0, 5))
+            send(job.name)
+        if job.cancel_after_s is not None:
+            await asyncio.sleep(job.cancel_after_s)
+            for run in await runs.latest(self.backend, lambda run: run.id == job.name):
+                if await runs.cancel(self.backend, run.run_id):
+                    self.history.cancelled.add(job.name)
+        if job.conflicted:
+            while not await runs.latest(self.backend, lambda run: run.id == job.name):
+                await asyncio.sleep(1)
+            send("something else")
+
+    async def _reply(self, request):
+        process, job = current.get(), self.jobs[request.question]
+        turn = sum(message.role == Role.TOOL for message in request.messages)
+        await process.point()
+        if self.faults.provider_is_down():
+            raise RetryLaterError("down")
+        mark = f"reply to {job.name}/{turn} number "
+        self.history.model_calls.append((job.name, turn, process, self.history.is_out(mark)))
+        mark += f"{len(self.history.model_calls)};"
+        await process.point(self.chance.uniform(0, 2))
+        if job.tools and not turn:
+            reply = calls(*(call(name, job=job.name) for name in job.tools))
+            return ChatReply((Part(text=mark), *reply.parts))
+        earlier = [message.text for message in request.messages if message.role == Role.USER][:-1]
+        return f"{mark} after [{' '.join(earlier)}]"
+
+    async def _operate(self):
+        """Looks up what really happened to each call in doubt, as a careful person would."""
+        while True:
+            await asyncio.sleep(2)
+            for key in await self.backend.store.command("ZRANGE", "towpath:timers", 0, -1):
+                for doubt in await runs.calls_in_doubt(self.backend, key.decode()):
+                    job = json.loads(doubt.call.text)["job"]
+                    if any(name == job and not process.dead for name, process in self.acting):
+                        continue
+                    acted = any(effect[2] == doubt.idempotency_key for effect in self.history.effects)
+                    outcome = f"{doubt.call.name} acted on {job}" if acted else None
+                    try:
+                        await runs.resolve(self.backend, key.decode(), outcome, doubt.number)
+                    except ProjectError:
+                        break
+
+
+_OUTSIDE = contextvars.Context()
+
+
+def _tracked(loop, coroutine, context=None):
+    task = asyncio.Task(coroutine, loop=loop, context=context)
+    if process := (context.get(current) if context is not None else current.get()):
+        process.tasks[task] = None
+        task.add_done_callback(process.tasks.pop)
+        if process.dead:
+            task.cancel()
+    return task
+
+
+def _project(chance):
+    settings = Settings.model_validate(
+        {
+            "models": {"main": {"provider": "openai"}},
+            "tiers": {"standard": ["main"]},
+            "sources": {"jobs": {"topic": "in", "format": "json", "results": {"topic": "out"}}},
+            "stages": {stage: {"partitions": 2, "concurrency": chance.choice([3, 100, 100])} for stage in STAGES},
+            "delivery": {"max_active_runs": chance.choice([4, 100])},
+        }
+    )
+    tools = {one.name: one for one in (look, upsert, charge)}
+    agent = Agent(name="clerk", authority="autonomous", tools=tuple(tools), answer={"citations": "none"})
+    return Project(Path(), settings, {"clerk": agent}, {"clerk": PROMPT}, tools)
+
+
+def simulate(seed, jobs, faults, check, *, layout=None, sabotage=None):
+    """`jobs` and `faults` are made from the seed's randomness. `check` is awaited with the world at its end."""
+    chance = random.Random(seed)
+    loop = VirtualLoop()
+
+    async def run():
+        world = World(chance, jobs(chance), faults(chance), layout or chance.choice(LAYOUTS), sabotage or Honest())
+        await world.run()
+        await check(world)
+        return world
+
+    # Keys expire by Redis's own clock, which must be the virtual one too.
+    clock = SimpleNamespace(time=lambda: START_MS / 1000 + loop.time())
+    secret = mock.patch("secrets.token_hex", lambda size: f"{seed:0{size}}")
+    with mock.patch("fakeredis._socket._base.time", clock), secret, asyncio.Runner(loop_factory=lambda: loop) as runner:
+        return runner.run(run())
