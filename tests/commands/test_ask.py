@@ -1,5 +1,8 @@
+import contextlib
 import json
 import os
+import pty
+import re
 import signal
 import subprocess
 
@@ -88,6 +91,23 @@ def test_while_the_model_is_down_it_says_so_and_after_ctrl_c_the_same_id_finds_t
     finally:
         shared.model.status = 200
     assert rows(shared.folder, "ask", "clerk", "patient", "--id", "patient")[0]["text"] == "done patient"
+
+
+def test_on_a_terminal_the_progress_bar_leaves_rows_whole(shared, tmp_path):
+    file = write_rows(tmp_path / "rows.jsonl", shown1="shown", shown2="shown")
+    screen, terminal = pty.openpty()
+    command, written = [*TOWPATH, "ask", "clerk", "--file", file, "--json"], b""
+    with subprocess.Popen(
+        command, cwd=shared.folder, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}
+    ):
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # how Linux reports that the other end has closed
+            while data := os.read(screen, 4096):
+                written += data
+    os.close(screen)
+    lines = re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", written.decode()).splitlines()
+    assert any(line.startswith("Asking") for line in lines)
+    assert sorted(json.loads(line)["id"] for line in lines if "{" in line) == ["shown1", "shown2"]
 
 
 @pytest.mark.parametrize("words", [["ask", "clerk", "piped", "--json"], ["runs", "list"]])

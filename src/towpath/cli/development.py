@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from towpath.cli import reach
+from towpath.cli.signals import SIGNALLED_STATUS
 from towpath.errors import ProjectError, TowpathError
 from towpath.local.process import Child
 from towpath.local.stack import LocalStack
@@ -56,7 +57,7 @@ def _supervise(stack: LocalStack, root: Path, count: int, exit_limit_s: float) -
             for index, (worker, started_at) in enumerate(workers):
                 if not worker.alive:
                     status = worker.wait(0)
-                    if status > 0 and time.monotonic() - started_at < SHORTEST_HEALTHY_RUN_S:
+                    if 0 < status < SIGNALLED_STATUS and time.monotonic() - started_at < SHORTEST_HEALTHY_RUN_S:
                         raise TowpathError("a worker could not start; its message is above")
                     log.warning("a worker stopped with status %d; starting another", status)
                     workers[index] = spawn()

@@ -57,8 +57,8 @@ def table(rows: Sequence[Sequence[object]], header: Sequence[str] = ()) -> None:
 
 
 @contextlib.contextmanager
-def progress(what: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Shown on a terminal only."""
+def progress(what: str, total: int | None, *, prints_rows: bool = False) -> Iterator[Callable[[int], None]]:
+    """Shown on a terminal only, and only until rows are printed there too: they then show the progress themselves."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
@@ -66,9 +66,15 @@ def progress(what: str, total: int | None) -> Iterator[Callable[[int], None]]:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = TextColumn(what), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+    gives_way = prints_rows and sys.stdout.isatty() and _JSON_STREAM not in click.get_current_context().meta
+    with Progress(*columns, console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(what, total=total)
-        yield lambda count: bar.advance(task, count)
+        yield lambda count: bar.live.stop() if gives_way else bar.advance(task, count)
+
+
+def note(text: str) -> None:
+    """Above the progress bar, which replaces `sys.stderr`. Click would write past it."""
+    print(inert(text), file=sys.stderr)
 
 
 def show_result(result: "Result") -> None:

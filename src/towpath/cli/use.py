@@ -2,13 +2,12 @@
 
 import contextlib
 import uuid
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from towpath.cli.output import counted, emit, inert, json_option, progress, show_result
+from towpath.cli.output import counted, emit, inert, json_option, note, progress, show_result
 from towpath.errors import ProjectError
 
 if TYPE_CHECKING:
@@ -82,17 +81,16 @@ async def _ask(backend: "Backend", source: str, requests: list["Request"], as_js
     from towpath.service.asking import Asking, NoResult, revealed
 
     notes: set[str] = set()
-    hint = partial(click.echo, "No worker has taken it up yet; is one running?", err=True)
-    idle = asyncio.get_running_loop().call_later(HINT_AFTER_S, hint)
+    idle = asyncio.get_running_loop().call_later(HINT_AFTER_S, note, "No worker has taken it up yet; is one running?")
 
     def on_status(run: "RunStatus") -> None:
         idle.cancel()
         if run.status == Status.RETRYING and run.note not in notes:
             notes.add(run.note)
-            click.echo(inert(run.note), err=True)
+            note(run.note)
 
     asking, sound, lacking = Asking(backend, source, on_status), True, 0
-    with progress("Asking", len(requests) if many else None) as advance:
+    with progress("Asking", len(requests) if many else None, prints_rows=True) as advance:
         async with contextlib.aclosing(asking.outcomes(requests)) as outcomes:
             async for outcome in outcomes:
                 advance(1)
@@ -161,7 +159,7 @@ def search(base: str, text: str | None, file: Path | None, top: int, tenant: str
     rows = _rows(text, file, "1")
 
     async def find(backend: "Backend") -> None:
-        with progress("Searching", len(rows)) as advance:
+        with progress("Searching", len(rows), prints_rows=True) as advance:
             async for id, hits in knowledge.search(backend, tenant, base, rows, top):
                 advance(1)
                 if as_json:
