@@ -109,7 +109,9 @@ async def test_thinking_goes_back_unchanged_and_reaches_no_result_or_later_run(s
     assert model.requests[1].messages[1].parts == first.parts
     assert result.text == "Done."
     assert "musing" not in repr(result) + sent(model.requests[2])
-    assert not any(b"musing" in record.value for topic in harness.log.topics for record in harness.log.records(topic))
+    assert not any(
+        b"musing" in (record.value or b"") for topic in harness.log.topics for record in harness.log.records(topic)
+    )
 
 
 @pytest.mark.parametrize(

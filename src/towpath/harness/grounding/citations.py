@@ -15,7 +15,6 @@ from towpath.harness.grounding.words import terms_in
 from towpath.harness.knowledge.sentences import sentences
 from towpath.schemas.envelope import Citation
 
-
 LEAST_OVERLAP = 0.4  # of a claim's words and figures, found in what it cites
 MAX_QUOTE_CHARS = 600
 MAX_CITATIONS = 100
