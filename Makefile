@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # uv for its speed. It does not read pip's configuration, so pip takes over behind a private index.
-install = $(BIN)/python -m uv pip install --quiet --python $(BIN)/python -c constraints.txt -e $(1) \
+install = $(BIN)/python -m uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e $(1) \
 	|| $(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e $(1)
 
 .PHONY: demo test lint constraints

@@ -54,9 +54,10 @@ def settings_file(root: Path) -> Path:
 
 
 def load_settings(root: Path, environ: Mapping[str, str] = os.environ) -> Settings:
+    """For a command that calls no model, and so needs none of their keys."""
     root = root.resolve()
     problems = Problems()
-    settings = _settings(YamlFile(root, settings_file(root), environ), problems, offline=False)
+    settings = _settings(YamlFile(root, settings_file(root), environ, unused="models"), problems, offline=False)
     problems.raise_any()
     return settings
 

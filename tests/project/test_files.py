@@ -214,3 +214,20 @@ def test_any_text_loads_or_is_refused_with_a_place(folder, pieces, offline):
         folder.write("towpath.yaml", "".join(pieces)).load(offline=offline)
     except ProjectError as error:
         assert all(line.startswith("towpath.yaml:") for line in str(error).splitlines())
+
+
+def test_a_command_that_calls_no_model_needs_no_model_key(tmp_path):
+    text = "models:\n  main: {provider: openai, model: m, api_key: '${KEY}', base_url: '${URL}', window: '${SIZE}'}\n"
+    (tmp_path / "towpath.yaml").write_text(text)
+    assert load_settings(tmp_path, {}).prefix == "towpath"
+    (tmp_path / "towpath.yaml").write_text(text + "prefix: ${PREFIX}\n")
+    with pytest.raises(ProjectError, match="PREFIX} is not set"):
+        load_settings(tmp_path, {})
+
+
+@pytest.mark.parametrize("form", ["avro", "json"])
+def test_the_shared_results_topic_follows_the_default_source(tmp_path, form):
+    sources = f"sources:\n  main: {{topic: towpath.requests, format: {form}}}\n  more: {{topic: more, format: text}}\n"
+    (tmp_path / "towpath.yaml").write_text(sources)
+    settings = load_settings(tmp_path, {})
+    assert {settings.results_of(source) for source in settings.sources.values()} == {("towpath.results", form)}

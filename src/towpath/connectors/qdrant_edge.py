@@ -100,7 +100,7 @@ class ChunkIndex:
         limit = max(MIN_CANDIDATES, top)
         lexical = qdrant.Query.Nearest(_BM25.embed_query(text), using="bm25")
         request = qdrant.QueryRequest(
-            limit=top,
+            limit=2 * limit,  # all of them: Qdrant would cut between equal scores at random
             query=qdrant.Fusion.Rrf(RRF_K),  # type: ignore[arg-type]  # the stubs omit its parent class
             prefetches=[
                 qdrant.Prefetch(limit, lexical, filter=scope, params=rarity),
@@ -112,7 +112,7 @@ class ChunkIndex:
             found = [(point.score, point.payload or {}) for point in self._shard.query(request)]
             return [
                 Part(kind=Kind.EVIDENCE, id=hit["chunk_id"], name=hit["document_id"], text=hit["text"], score=score)
-                for score, hit in sorted(found, key=lambda pair: (-pair[0], pair[1]["chunk_id"]))
+                for score, hit in sorted(found, key=lambda pair: (-pair[0], pair[1]["chunk_id"]))[:top]
             ]
 
     def bases(self, tenant: str) -> dict[str, int]:

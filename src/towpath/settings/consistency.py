@@ -57,8 +57,7 @@ def topic_problems(settings: Settings) -> Found:
 
     writers: dict[str, tuple[str, str]] = {}
     for name, source in settings.all_sources.items():
-        topic = source.results.topic or f"{settings.prefix}.results"
-        form = source.results.format or ("avro" if source.format == "avro" or not source.results.topic else "json")
+        topic, form = settings.results_of(source)
         keys = ("sources", name, "results", "topic")
         if topic in readers:
             place = keys if source.results.topic else ("sources", readers[topic], "topic")

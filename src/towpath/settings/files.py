@@ -64,13 +64,21 @@ def read_text(root: Path, file: Path) -> str:
 
 
 class YamlFile:
-    """`${NAME}` is expanded only where `environ` is given. With `offline`, a name that is not set is no error."""
+    """`${NAME}` is expanded only where `environ` is given. A name that is not set is no error with `offline`, nor in
+    the section `unused`.
+    """
 
     def __init__(
-        self, root: Path, file: Path, environ: Mapping[str, str] | None = None, *, offline: bool = False
+        self,
+        root: Path,
+        file: Path,
+        environ: Mapping[str, str] | None = None,
+        *,
+        offline: bool = False,
+        unused: str = "",
     ) -> None:
         self.root, self.file = root, file
-        self._environ, self._offline = environ, offline
+        self._environ, self._offline, self._unused = environ, offline, unused
         self._problems = Problems()
         self._lines: dict[Keys, int] = {}
         self._unset: set[Keys] = set()
@@ -90,7 +98,7 @@ class YamlFile:
                 parsed = section.model_validate(self._data)
             except ValidationError as error:
                 faults = self._faults(error)
-                if self._offline and self._replace_stand_in(faults):
+                if (self._offline or self._unused) and self._replace_stand_in(faults):
                     continue
                 for keys, fault in faults.items():
                     if self._offline or keys not in self._unset:
@@ -180,7 +188,7 @@ class YamlFile:
             self._unset.add(keys)
             if not name.isidentifier():
                 self._problems.add(self.at(keys, "write a variable as ${NAME}, or $${ for a literal ${"))
-            elif not self._offline:
+            elif not self._offline and keys[:1] != (self._unused,):
                 self._problems.add(self.at(keys, f"${{{name}}} is not set; export {name}, or write the value here"))
             return name
 

@@ -100,5 +100,15 @@ class Settings(Section):
             return self.sources
         return {"default": default, **self.sources}
 
+    def results_of(self, source: Source) -> tuple[str, str]:
+        """The topic and its format. PREFIX.results is shared, so it follows whichever source reads PREFIX.requests."""
+        leader = source
+        if not source.results.topic:
+            leader = next((one for one in self.all_sources.values() if one.topic == f"{self.prefix}.requests"), source)
+        usual = "avro" if leader.format == "avro" else "json"
+        if not leader.results.topic:
+            usual = leader.results.format or usual
+        return source.results.topic or f"{self.prefix}.results", source.results.format or usual
+
     def stage(self, name: str) -> StageSettings:
         return next((value for key, value in self.stages.items() if key == name), StageSettings())

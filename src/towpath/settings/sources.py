@@ -91,7 +91,7 @@ class Results(Section):
     topic: TopicName | None = None
     """The default is PREFIX.results."""
     format: Literal["avro", "json"] | None = None
-    """The default is Avro for an Avro source, and JSON for any other."""
+    """The default is Avro for an Avro source and JSON for any other; on PREFIX.results, as for PREFIX.requests."""
 
 
 class Source(Section):

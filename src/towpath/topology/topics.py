@@ -43,14 +43,7 @@ class Topology:
         self.schemas, self.knowledge, self.redrives = f"{prefix}.schemas", f"{prefix}.knowledge", f"{prefix}.redrives"
         self.stage_topics = {stage: f"{prefix}.{stage}" for stage in STAGES if stage != SANITIZE}
         self.dead_letters = {stage: f"{prefix}.dlq.{stage}" for stage in STAGES}
-        self.results = {
-            name: Destination(
-                source.results.topic or f"{prefix}.results",
-                # The default topic is shared with the default source, and one topic has one format.
-                source.results.format or ("avro" if source.format == "avro" or not source.results.topic else "json"),
-            )
-            for name, source in self.sources.items()
-        }
+        self.results = {name: Destination(*settings.results_of(source)) for name, source in self.sources.items()}
         self.topics = {topic.name: topic for topic in self._describe(settings)}
 
     def group(self, stage: str) -> str:
@@ -81,7 +74,7 @@ class Topology:
             ),
             Topic(self.audit_log, "audit records", endings, _COMPACTED),
             Topic(self.status, "where each run stands", endings, _kept(STATUS_DAYS, "compact,delete")),
-            Topic(self.parked, "envelopes that wait", 1, _COMPACTED),
+            Topic(self.parked, "envelopes that wait", 1, _kept(STATUS_DAYS, "compact,delete")),
             Topic(self.knowledge, "documents", 1, _COMPACTED),
             Topic(self.schemas, "writers' schemas", 1, _COMPACTED),
             Topic(self.redrives, "dead letters sent back", 1, _kept(STAGE_DAYS)),
