@@ -47,9 +47,9 @@ def test_wrong_credentials_and_certificates_each_give_one_line(secured, secured_
         (secured.sasl("SCRAM-SHA-512", WRONG), "invalid credentials", "correct `kafka.sasl`"),
         (secured.sasl("OAUTHBEARER", WRONG), "invalid_client", "correct `kafka.sasl`"),
         (secured.tls(ca="stranger"), "certificate verify failed", "correct `kafka.tls`"),
-        (secured.tls("MUTUAL"), "correct `kafka"),
+        (secured.tls("MUTUAL"), "`kafka"),
         (secured.mutual(WRONG), "ssl.key.location", "correct `kafka`"),
-        ({"bootstrap": secured.at["SASL"]}, "SSL", "correct `kafka"),
+        ({"bootstrap": secured.at["SASL"]}, "`kafka.tls` and `kafka.sasl` match"),
     ]
     check_refusals(["topics", "apply"], [(secured_pipeline(kafka=kafka, apply=False), *said) for kafka, *said in cases])
 

@@ -34,6 +34,7 @@ def test_a_drain_finishes_its_steps_and_no_call_is_repeated(pipeline, model, bro
     assert (model.repeated, len(p.effects()), len(p.records(p.results_topic))) == ({}, 1, 3)
 
 
+@pytest.mark.heavy
 def test_past_the_drain_a_worker_exits_and_another_finishes_the_run(pipeline, model):
     p = pipeline(delivery={"drain": HANDOVER_AFTER_S + 0.5}, partitions=1)
     leaving = p.start_worker()

@@ -12,6 +12,7 @@ from towpath.settings.servers import KafkaSettings, Tls
 REQUEST_LIMIT_S = 5
 
 _SECRET_SETTING = re.compile(r"password|passphrase|secret|\.pem$|oauthbearer\.config|jaas")
+_USUAL_REMEDY = "start it, or correct `kafka` in towpath.yaml"
 _REMEDIES = {
     KafkaError._AUTHENTICATION: "correct `kafka.sasl` in towpath.yaml",
     KafkaError._SSL: "correct `kafka.tls` in towpath.yaml",
@@ -56,11 +57,13 @@ class ClientConfig:
         if self._last_error and (error is None or error.code() < 0):
             error = self._last_error
             cause = self._one_line(re.sub(r"^\S+: | \(after \d+ms.*", "", error.str()))
+            remedy = _REMEDIES.get(error.code(), _USUAL_REMEDY)
+        elif error is None or error.code() in (KafkaError._TRANSPORT, KafkaError._TIMED_OUT):
+            # A listener that expects TLS or SASL just hangs up, which librdkafka does not count as an error.
+            cause, remedy = "no answer", "check that it runs, and that `kafka.tls` and `kafka.sasl` match its listener"
         else:
-            cause = error.name() if error else "no answer"
-        remedy = _REMEDIES.get(error.code() if error else 0, "start it, or correct `kafka` in towpath.yaml")
-        if "AUTHORIZATION" in cause:
-            remedy = "grant this user the rights in docs/kafka.md"
+            cause = error.name()
+            remedy = "grant this user access to the project's topics" if "AUTHORIZATION" in cause else _USUAL_REMEDY
         return UnreachableError(f"Kafka at {self.settings.bootstrap} cannot be used ({cause}); {remedy}")
 
     def _note(self, error: KafkaError) -> None:
