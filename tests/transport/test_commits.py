@@ -137,6 +137,7 @@ def test_a_rebalance_keeps_the_work_on_partitions_that_stay_and_ignores_late_fin
     assert len(first.seen) == 24
 
 
+@pytest.mark.heavy
 def test_a_partition_that_was_taken_away_while_paused_flows_when_it_comes_back(broker, member):
     topic = broker.create(2)
     for partition in (0, 1):
