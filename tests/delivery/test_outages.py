@@ -20,7 +20,7 @@ def test_runs_parked_by_a_provider_outage_hold_no_offsets_and_outlive_their_work
     model.status = 503
     for number in range(20):
         p.send(f"job{number}")
-    eventually(lambda: len({record.key() for record in p.records("parked")}) == 20)
+    eventually(lambda: len({record.key().split(b"/")[0] for record in p.records("parked")}) == 20)
     eventually(lambda: sum(p.committed("sanitize").values()) == 20 and sum(p.committed("infer").values()) >= 20)
     assert worker.stop() == 0
 

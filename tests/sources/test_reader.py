@@ -73,9 +73,8 @@ async def test_avro_requests():
 
 
 @both_paths
-@pytest.mark.parametrize(("key", "id"), [(b"k", "k"), (None, POSITION), (b"\xff", POSITION), (b"\0\0\1", POSITION)])
-async def test_a_request_without_an_id_takes_its_key_or_its_position(key, id, path):
-    assert (await read({"text": "Hi"}, key=key, **path)).request.id == id
+async def test_a_request_without_an_id_takes_its_position_since_keys_repeat(path):
+    assert (await read({"text": "Hi"}, key=b"k", **path)).request.id == POSITION
 
 
 async def test_text_and_events_are_identified_by_position_since_keys_repeat():
@@ -134,7 +133,7 @@ async def test_values_at_the_limits_pass():
         (b'{"id": "r", "text": "Hi",}', "r"),
         (b'{"id": "r", "text": "Hi", "metadata": {"a":' + b"[" * 100_000, "r"),
         (b'{"text": "\\ud800", "id": "r"}', "r"),
-        (b'{"text": 5}', "key"),
+        (b'{"text": 5}', POSITION),
         (b'{"text": "cut sho', ""),
         (b'{"text": "Hi", "id": 11', ""),
         (b'{"text": "Hi", "id": "r-1', ""),

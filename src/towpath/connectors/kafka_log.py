@@ -119,8 +119,12 @@ class KafkaLog:
         return self._floors[topic, partition]
 
     async def read(
-        self, topic: str, start: Mapping[int, int] | None = None, *, follow: bool = False
+        self, topic: str, start: Mapping[int, int] | None = None, *, follow: bool = False, committed: bool = False
     ) -> AsyncIterator[Sequence[Record]]:
+        """Towpath writes no transactions, so only an upstream's topic needs `committed`.
+
+        Elsewhere, another producer's open transaction would hide our own records behind it.
+        """
         if start is None:
             start = dict.fromkeys(range(self._partitions[topic]), OFFSET_BEGINNING)
         ends = {} if follow else await self._admin.offsets(topic, start)
@@ -132,6 +136,7 @@ class KafkaLog:
             "enable.auto.commit": False,
             "enable.partition.eof": not follow,
             "auto.offset.reset": "earliest",
+            "isolation.level": "read_committed" if committed else "read_uncommitted",
         }
         tunable = FETCH_SETTINGS | SESSION_SETTINGS | {"fetch.wait.max.ms": 500 if follow else 10}
         consumer = self._config.open(Consumer, role, tunable)

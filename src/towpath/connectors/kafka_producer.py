@@ -15,6 +15,7 @@ from towpath.errors import StepError
 COMMAND_DELIVERY_LIMIT_MS = 15_000
 SLOWEST_POLL_S = 0.05
 RESEND_AFTER_S = 0.5
+GREETING_LIMIT_S = 0.5
 SILENCE_WORTH_REPORTING_S = 5
 PURGE_LIMIT_S = 5
 _REFUSALS = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD)
@@ -37,9 +38,12 @@ class KafkaProducer:
         self._unreported = 0
         self._heard_at = 0.0
         self._poll: asyncio.TimerHandle | None = None
-        self._closed = False
+        self._greeted = self._closed = False
 
     def send(self, record: _Outgoing) -> "asyncio.Future[int]":
+        if not self._greeted:
+            self._greeted = True
+            self._loop.run_in_executor(None, _greet, self._client, record[0])
         delivery: asyncio.Future[int] = self._loop.create_future()
         self._produce(record, delivery)
         return delivery
@@ -136,3 +140,9 @@ class KafkaProducer:
             self._loop.call_later(RESEND_AFTER_S, self._produce, record, delivery)
         else:
             delivery.set_exception(self._config.unreachable(error))
+
+
+def _greet(client: Producer, topic: str) -> None:
+    """A reply with metadata makes librdkafka ask for its producer id at once, not after half a second."""
+    with contextlib.suppress(KafkaException):
+        client.list_topics(topic, GREETING_LIMIT_S)

@@ -113,6 +113,7 @@ class Task(Wire, frozen=True, kw_only=True):
     position: str  # topic:partition:offset of the ingress record
     content_hash: str = ""  # keyed, over the request as it arrived
     conversation: str = ""  # A2A's context id
+    conversation_key: str = ""  # keyed, over the conversation as it arrived: its token could change with the vault
     metadata: str = "{}"  # JSON
     traceparent: str = ""
     tracestate: str = ""

@@ -62,6 +62,8 @@ class RunStatus(Wire, frozen=True, kw_only=True):
     agent: str
     source: str
     conversation: str = ""
+    conversation_key: str = ""
+    first_run_id: str = ""
     position: str = ""
     content_hash: str = ""
     attempt: int = 1

@@ -9,8 +9,9 @@ from towpath.errors import ProjectError
 from towpath.harness.delivery import identity
 from towpath.harness.delivery.epoch import check_match, epoch_for, read_mark
 from towpath.schemas.envelope import Envelope
-from towpath.schemas.public import RunStatus
+from towpath.schemas.public import Status
 from towpath.service import runs
+from towpath.topology.topics import DEAD_LETTER_DAYS
 
 RUNS_AT_ONCE = 1000
 
@@ -22,30 +23,36 @@ async def rebuild(backend: Backend) -> Counter[str]:
     if mark is None or await backend.store.command("EXISTS", key):
         raise ProjectError("the journal in Redis is whole, so there is nothing to rebuild")
     check_match(mark, backend.keys)
-    parked = {record.key: record.value async for batch in backend.log.read(backend.topology.parked) for record in batch}
-    oldest = datetime.now(UTC) - timedelta(seconds=backend.settings.delivery.id_window)
-    known = [run for run in await runs.latest(backend) if not run.ended or run.updated_at >= oldest]
+    parked = await _parked(backend)
+    now = datetime.now(UTC)
+    window, redrivable = timedelta(seconds=backend.settings.delivery.id_window), timedelta(days=DEAD_LETTER_DAYS + 1)
+    known = [
+        run
+        for run in await runs.latest(backend)
+        if not run.ended or now - run.updated_at <= (max(window, redrivable) if run.status == Status.FAILED else window)
+    ]
     # Admission order; within one millisecond, the order on the ingress.
     known.sort(key=lambda run: (run.admitted_at, int(run.position.rpartition(":")[2])))
     counts: Counter[str] = Counter()
+    journal = backend.journal()
     for start in range(0, len(known), RUNS_AT_ONCE):
         restoring = []
         for run in known[start : start + RUNS_AT_ONCE]:
-            data = None if run.ended else parked.get(run.run_id.encode())
+            data = b"" if run.ended else parked.get(run.run_id, b"")
             envelope = await backend.codec.decode(data, Envelope) if data else None
             counts["ended" if run.ended else "parked" if data else "running"] += 1
-            restoring.append(_restore(backend, run, envelope, data or b""))
+            restoring.append(journal.restore(run, identity.id_key(backend.keys, run.tenant, run.id), envelope, data))
         await asyncio.gather(*restoring)
     await backend.store.command("SET", key, epoch_for(backend.keys))
     return counts
 
 
-async def _restore(backend: Backend, run: RunStatus, envelope: Envelope | None, data: bytes) -> None:
-    await backend.journal().restore(
-        run.run_id,
-        identity.id_key(backend.keys, run.tenant, run.id),
-        run.content_hash,
-        ended=run.ended,
-        conversation=identity.conversation_key(backend.keys, run.tenant, run.conversation),
-        parked=(envelope.version, data, envelope.waits_for, envelope.wake_at) if envelope else (),
-    )
+async def _parked(backend: Backend) -> dict[str, bytes]:
+    """Each run's latest wait, unless it has been woken from that."""
+    latest: dict[str, tuple[int, bytes]] = {}
+    async for records in backend.log.read(backend.topology.parked):
+        for record in records:
+            run_id, _, version = (record.key or b"").decode(errors="replace").partition("/")
+            if version.isdecimal() and int(version) >= latest.get(run_id, (0,))[0]:
+                latest[run_id] = int(version), record.value or b""
+    return {run_id: data for run_id, (_, data) in latest.items()}

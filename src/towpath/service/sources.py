@@ -53,7 +53,8 @@ async def _newest(log: KafkaLog, topic: str, count: int) -> list[Record]:
     """Taken from each partition in turn, since partitions have no common order."""
     ends = await log.ends(topic)
     tails: dict[int, deque[Record]] = {partition: deque(maxlen=count) for partition in ends}
-    async for records in log.read(topic, {p: max(0, end - count * OFFSETS_PER_RECORD) for p, end in ends.items()}):
+    start = {p: max(0, end - count * OFFSETS_PER_RECORD) for p, end in ends.items()}
+    async for records in log.read(topic, start, committed=True):
         for record in records:
             tails[record.partition].append(record)
     chosen = [tail.pop() for _ in range(count) for tail in tails.values() if tail][:count]

@@ -53,7 +53,7 @@ async def work(
 async def _started(project: Project, cluster: Cluster, stages: Collection[str]) -> AsyncIterator[FaustRunner]:
     for difference in await topics.plan(cluster):
         if difference.kind == "unsafe":
-            raise ProjectError(f"{difference.topic} {difference.detail}, so it would forget records; change the topic")
+            raise ProjectError(f"{difference.topic} {difference.detail}, so it could lose records; change the topic")
         if difference.kind == "differs":
             log.warning("%s %s", difference.topic, difference.detail)
     async with cluster.backend() as backend:

@@ -1,7 +1,6 @@
 """assemble: fit the prompt, the conversation, the evidence and the tool results into the model's window."""
 
 from towpath.harness.context.slots import NoRoomError, Room, lay_out
-from towpath.harness.delivery import identity
 from towpath.harness.grounding.abstentions import UNSUPPORTED
 from towpath.schemas.envelope import Envelope, Message, Role
 from towpath.streams.moves import end, failure, go
@@ -26,7 +25,7 @@ async def assemble(envelope: Envelope, services: Services) -> Envelope:
 
 
 async def _with_memory(envelope: Envelope, services: Services) -> Envelope:
-    key = identity.conversation_key(services.keys, envelope.task.tenant, envelope.task.conversation)
+    key = envelope.task.conversation_key
     turns = [await services.transcripts.unpack(data) for data in await services.journal.memory(key)]
     if not turns:
         return envelope

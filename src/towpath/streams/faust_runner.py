@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from towpath.connectors.kafka_config import ClientConfig
-from towpath.connectors.kafka_group import Batch, Membership, Tenure
+from towpath.connectors.kafka_group import Batch, Membership
 from towpath.errors import TowpathError, place_of
 from towpath.streams.faust_transport import StageApp
-from towpath.streams.worker import Step, Worker
+from towpath.streams.worker import Worker
 
 HANDOVER_AFTER_S = 1.0  # steps that take longer go on under the lease, while other workers take the partitions
 LEAVE_LIMIT_S = 5.0
@@ -74,22 +74,5 @@ class FaustRunner:
                 self._on_joined()
 
     async def _process(self, stage: str, batches: AsyncIterator[Batch]) -> None:
-        worker = self._worker
         async for batch in batches:
-            for tenure, record in batch:
-                step = worker.joined(stage, record)
-                if step is None:
-                    if tenure.owned:
-                        await worker.room(stage)
-                    if worker.draining or not tenure.owned:
-                        continue
-                    step = worker.take(stage, record)
-                if step.done():
-                    _acknowledge(tenure, record.offset, step)
-                else:
-                    step.add_done_callback(partial(_acknowledge, tenure, record.offset))
-
-
-def _acknowledge(tenure: Tenure, offset: int, step: Step) -> None:
-    if not step.cancelled() and step.exception() is None:
-        tenure.finish(offset)
+            await self._worker.consume(stage, batch)

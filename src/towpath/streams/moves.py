@@ -76,9 +76,10 @@ def await_person(envelope: Envelope, services: Services, note: str) -> Envelope:
 
 def woken(parked: Envelope, now_ms: int) -> Envelope:
     """Back at the stage that parked it, which ends it if it has been cancelled or its time is up."""
-    deadline = parked.deadline
-    if parked.waits_for == Wait.TURN:
-        deadline = now_ms + parked.task.ttl_ms
-    elif parked.waits_for == Wait.REVIEW:
-        deadline = now_ms + parked.deadline - parked.wake_at if now_ms < parked.wake_at else parked.wake_at
+    if parked.waits_for == Wait.RETRY:
+        deadline = parked.deadline
+    elif now_ms >= parked.wake_at:
+        deadline = 0  # past on any worker's clock
+    else:
+        deadline = now_ms + (parked.task.ttl_ms if parked.waits_for == Wait.TURN else parked.deadline - parked.wake_at)
     return replace(parked, waits_for="", wake_at=0, deadline=deadline)

@@ -22,6 +22,8 @@ from towpath.streams.services import Services
 from towpath.streams.turnstiles import Cap, Order
 from towpath.topology.routes import ASSEMBLE, RETRIEVE, SANITIZE
 
+LONGEST_QUEUE_MS = 14 * 86_400_000  # a turn then expires, well before its keys and its parked record would
+
 
 class Intake:
     def __init__(self, services: Services) -> None:
@@ -72,6 +74,7 @@ class Intake:
             agent=agent.name,
             content_hash=identity.content_hash(services.keys, agent.name, request),
             conversation=conversation,
+            conversation_key=identity.conversation_key(services.keys, tenant, request.conversation or ""),
             metadata=msgspec.json.encode(metadata).decode(),
             traceparent=incoming.traceparent,
             tracestate=incoming.tracestate,
@@ -101,21 +104,15 @@ class Intake:
     async def _claim(self, envelope: Envelope, kind: Admission) -> Envelope | None:
         services, task = self._services, envelope.task
         id_key = identity.id_key(services.keys, task.tenant, task.request_id)
-        conversation = identity.conversation_key(services.keys, task.tenant, task.conversation)
         full = self._cap.has_queue
         while True:
             if full:
                 await self._cap.wait()
             now = services.now_ms()  # the run's time starts here, so a backlog waits and does not expire
-            envelope = replace(
-                envelope,
-                task=replace(task, admitted_at=now),
-                deadline=now + task.ttl_ms,
-                waits_for=Wait.TURN if conversation else "",
-            )
-            reply = await services.journal.admit(
-                envelope, services.codec.encode(envelope, ""), kind, id_key, conversation
-            )
+            envelope = replace(envelope, task=replace(task, admitted_at=now), deadline=now + task.ttl_ms)
+            if task.conversation:
+                envelope = replace(envelope, waits_for=Wait.TURN, wake_at=now + LONGEST_QUEUE_MS)
+            reply = await services.journal.admit(envelope, services.codec.encode(envelope, ""), kind, id_key)
             if not (full := reply.verdict == "full"):
                 break
         if reply.verdict == "conflict":

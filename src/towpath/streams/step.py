@@ -4,17 +4,18 @@ In order: decode, check the journal, check the limits, run the stage, record, pu
 all that has returned does the runner acknowledge. docs/guarantees.md says what follows from a crash at each point.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Final
+from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from towpath.connectors.log import Record
+from towpath.connectors.log import MAX_RECORD_BYTES, Record
 from towpath.errors import StepError
 from towpath.harness.delivery.journal import Due, Reply
 from towpath.harness.delivery.status import status_key, status_of
 from towpath.harness.tools.calls import FencedError
-from towpath.schemas.envelope import Envelope, Wait
+from towpath.schemas.envelope import Envelope, Task, Wait
 from towpath.streams import dead_letters, moves
 from towpath.streams.assemble import assemble
 from towpath.streams.audit import audit
@@ -38,6 +39,12 @@ STAGE_FUNCTIONS: Final[dict[str, Stage]] = {
     VALIDATE: validate,
 }
 PAID: Final = (INFER, TOOL)  # their output depends on the outside world, so the first one recorded stands
+ROLLOUT_WAIT_MS = 600_000
+
+
+class Output(NamedTuple):
+    envelope: Envelope
+    data: bytes
 
 
 class Steps:
@@ -61,15 +68,17 @@ class Steps:
             await dead_letters.post(letter, self._services)
             return
         if envelope and stage == SANITIZE:
-            await self._publish(envelope, announce=envelope.version == 0)
+            await self._publish(self._output(envelope), announce=envelope.version == 0)
         elif envelope:
             await self.on_envelope(envelope)
 
     async def on_envelope(self, envelope: Envelope) -> None:
+        await self._wait_out_rollout(envelope.task)
         if envelope.stage == AUDIT:
             # The lease is the worker's, so it does not keep two of the worker's own endings of one run apart.
             async with self._endings.join(envelope.task.run_id):
-                output = await self._audit(envelope)
+                later = await self._audit(envelope)
+            output = self._output(later) if later else None
         elif envelope.stage in PAID:
             output = await self._run_once(envelope)
         else:
@@ -81,26 +90,36 @@ class Steps:
         services = self._services
         stored = await services.codec.decode(due.envelope, Envelope)
         # One that is not parked was woken by a worker that then died, or has lost its record.
-        output: Envelope | None = stored
+        output: Output | None = self._output(stored)
         if stored.waits_for:
-            output = await self._record(moves.woken(stored, services.now_ms()))
-        if output and not output.waits_for:
+            output = await self._record(self._output(moves.woken(stored, services.now_ms()), recorded=True))
+        if output and not output.envelope.waits_for:
             await self._publish(output, announce=True)
-            await services.log.send(services.topology.parked, due.run_id.encode(), None, linger=True)
+            parked_at = stored.version if stored.waits_for else stored.version - 1
+            await services.log.send(services.topology.parked, _parked_key(due.run_id, parked_at), None, linger=True)
         await services.journal.woken(due.run_id)
 
-    async def _run(self, envelope: Envelope) -> Envelope:
+    async def _wait_out_rollout(self, task: Task) -> None:
+        """A worker that lacks the run's agent or source is probably about to be replaced, and holds the record."""
+        services = self._services
+        if task.source not in services.topology.sources or (task.ttl_ms and task.agent not in services.briefs):
+            await asyncio.sleep((task.admitted_at + ROLLOUT_WAIT_MS - services.now_ms()) / 1000)
+
+    async def _run(self, envelope: Envelope) -> Output:
+        recorded = envelope.stage in PAID
         if envelope.stage != TOOL and (ending := moves.breach(envelope, self._services)):
-            return moves.end(envelope, ending)
+            return self._output(moves.end(envelope, ending), recorded=recorded)
         try:
-            return await STAGE_FUNCTIONS[envelope.stage](envelope, self._services)
+            # Encoded in here: an output that cannot be written would otherwise stop every worker in turn.
+            return self._output(await STAGE_FUNCTIONS[envelope.stage](envelope, self._services), recorded=recorded)
         except FencedError:
             raise
         except Exception as error:
             fault = dead_letters.as_step_error(error, envelope.stage)
-            return moves.end(envelope, moves.failure(envelope, fault.code, str(fault), dead_letter=True))
+            ending = moves.failure(envelope, fault.code, str(fault), dead_letter=True)
+            return self._output(moves.end(envelope, ending), recorded=recorded)
 
-    async def _run_once(self, envelope: Envelope) -> Envelope | None:
+    async def _run_once(self, envelope: Envelope) -> Output | None:
         while True:
             reply = await until_free(lambda: self._services.journal.begin(envelope))
             if reply.verdict in ("stored", "done"):
@@ -112,14 +131,13 @@ class Steps:
             except FencedError:
                 continue
 
-    async def _record(self, output: Envelope) -> Envelope | None:
-        output = replace(output, version=output.version + 1)
-        reply = await self._services.journal.record(output, self._encoded(output))
+    async def _record(self, output: Output) -> Output | None:
+        reply = await self._services.journal.record(*output)
         return output if reply.verdict == "go" else await self._first(reply)
 
-    async def _first(self, reply: Reply) -> Envelope | None:
+    async def _first(self, reply: Reply) -> Output | None:
         """The run's latest recorded envelope: a late copy of any step skips straight to it."""
-        return await self._services.codec.decode(reply.data, Envelope) if reply.data else None
+        return self._output(await self._services.codec.decode(reply.data, Envelope)) if reply.data else None
 
     async def _audit(self, envelope: Envelope) -> Envelope | None:
         services = self._services
@@ -136,16 +154,18 @@ class Steps:
             await services.journal.finish(envelope.task, "", b"", keep_effects=True)
             return None
 
-    async def _publish(self, envelope: Envelope, *, announce: bool = False) -> None:
-        services, run = self._services, envelope.task.run_id.encode()
-        data = self._encoded(envelope)
+    async def _publish(self, output: Output, *, announce: bool = False) -> None:
+        services, (envelope, data) = self._services, output
+        run_id = envelope.task.run_id
         if envelope.waits_for:
-            delivery = services.log.send(services.topology.parked, run, data, linger=True)
+            delivery = services.log.send(
+                services.topology.parked, _parked_key(run_id, envelope.version), data, linger=True
+            )
             if envelope.waits_for == Wait.TURN:
                 services.timer_due.set()  # it may be first in its conversation
         else:
             topic, key = services.topology.stage_topics[envelope.stage], envelope.message_id.encode()
-            partition = services.log.partition_for(topic, run)
+            partition = services.log.partition_for(topic, run_id.encode())
             started = self._start_early(envelope, key, topic, partition)
             delivery = services.log.send(topic, key, data, partition=partition, linger=started)
         if announce or envelope.waits_for:
@@ -157,5 +177,15 @@ class Steps:
         status, topic = status_of(envelope, services.now_ms(), ended=ended), services.topology.status
         return services.log.send(topic, status_key(status), services.codec.encode(status, topic), linger=True)
 
-    def _encoded(self, envelope: Envelope) -> bytes:
-        return self._services.codec.encode(envelope, self._services.topology.stage_topics[envelope.stage])
+    def _output(self, envelope: Envelope, *, recorded: bool = False) -> Output:
+        if recorded:
+            envelope = replace(envelope, version=envelope.version + 1)
+        data = self._services.codec.encode(envelope, self._services.topology.stage_topics[envelope.stage])
+        if len(data) > MAX_RECORD_BYTES:
+            raise StepError("too_large", f"the run's envelope is over {MAX_RECORD_BYTES:,} bytes")
+        return Output(envelope, data)
+
+
+def _parked_key(run_id: str, version: int) -> bytes:
+    """With the version, so that the tombstone of one wait cannot erase the next."""
+    return f"{run_id}/{version}".encode()

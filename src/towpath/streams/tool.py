@@ -36,6 +36,8 @@ async def tool(envelope: Envelope, services: Services) -> Envelope:
         result_of(call, _unknown(call, outcome), failed=True) if isinstance(outcome, Doubt) else outcome
         for call, outcome in zip(calls, outcomes, strict=True)
     ]
+    if ending and not doubts:  # what its note called unknown has been settled
+        ending = breach(replace(envelope, note="", in_doubt=()), services) or ending
     envelope = replace(envelope, retries=0, note="", in_doubt=())
     envelope = await services.transcripts.extended(envelope, _labelled(results, messages))
     return end(envelope, ending) if ending else go(envelope, ASSEMBLE)

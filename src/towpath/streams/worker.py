@@ -19,6 +19,7 @@ from towpath.topology.routes import SANITIZE
 RENEW_EVERY_S = 1.0
 TIMER_POLL_S = 0.25
 MAX_WAKINGS = 2000
+MAX_EXPECTED_RECORDS = 5000  # per partition; one that is paused brings none back
 
 Step = asyncio.Task[None]
 
@@ -76,9 +77,6 @@ class Worker:
     def has_room(self, stage: str) -> bool:
         return len(self._lanes[stage].running) < self._lanes[stage].limit
 
-    async def room(self, stage: str) -> None:
-        await self._lanes[stage].room()
-
     def take(self, stage: str, record: Record) -> Step:
         """The record may be acknowledged when this step has finished without being cancelled or raising."""
         return self.joined(stage, record) or self._spawn(
@@ -91,7 +89,8 @@ class Worker:
         for tenure, record in batch:
             step = self.joined(stage, record)
             if step is None:
-                await lane.room()
+                if tenure.owned:
+                    await lane.room()
                 if self.draining or not tenure.owned:
                     continue
                 step = self.take(stage, record)
@@ -123,7 +122,9 @@ class Worker:
     def _start_early(self, envelope: Envelope, key: bytes, topic: str, partition: int) -> bool:
         lane = self._lanes.get(envelope.stage)
         expected = lane.expected.get((topic, partition)) if lane else None
-        if lane is None or expected is None or self.draining or len(lane.running) >= lane.limit or key in lane.running:
+        if lane is None or expected is None or self.draining or key in lane.running:
+            return False
+        if len(lane.running) >= lane.limit or len(expected) >= MAX_EXPECTED_RECORDS:
             return False
         expected[key] = self._spawn(lane, key, self._steps.on_envelope(envelope))
         return True

@@ -6,6 +6,8 @@ from typing import Literal
 
 from towpath.topology.topics import Topic
 
+LEAST_RECORD_BYTES = 1_010_000  # the largest value that Towpath writes, with its key and headers
+
 
 @dataclass(frozen=True, slots=True)
 class LiveTopic:
@@ -34,6 +36,9 @@ def compare(wanted: Iterable[Topic], live: Mapping[str, LiveTopic]) -> list[Diff
 def _mismatches(topic: Topic, found: LiveTopic) -> Iterable[Difference]:
     if found.partitions != topic.partitions:
         yield Difference(topic.name, "differs", f"has {found.partitions} partitions, not {topic.partitions}")
+    limit = int(found.config.get("max.message.bytes", LEAST_RECORD_BYTES))
+    if limit < LEAST_RECORD_BYTES:
+        yield Difference(topic.name, "unsafe", f"has max.message.bytes={limit}, under {LEAST_RECORD_BYTES}")
     for name, value in topic.config.items():
         actual = found.config.get(name, "")
         if set(actual.split(",")) != set(value.split(",")):

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Sequence
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from towpath.connectors.codec import Codec, frame_of
 from towpath.errors import StepError
 from towpath.harness.delivery.status import moment
@@ -17,7 +19,8 @@ def hash_of(record: bytes) -> str:
 
 
 def write_chain(envelope: Envelope, at: datetime, codec: Codec, topic: str) -> list[bytes]:
-    task = envelope.task
+    # The log is kept for good, so it holds nothing that was computed from raw personal data.
+    task = replace(envelope.task, content_hash="", conversation_key="")
     request = AuditRecord(
         run_id=task.run_id, sequence=0, previous="", kind="request", at=moment(task.admitted_at), task=task
     )

@@ -2,9 +2,9 @@
 -- v + 1, and the first such write wins. Every operation can be repeated, since a reply may be lost.
 --
 --   epoch               format version and key fingerprint; without it nothing here can be trusted
---   run:ID              version, envelope, owner, waits, conversation, cancel, nudged, doubted; ending; then done
+--   run:ID              version, envelope, owner, waits, conversation, cancel, nudged; ending; then done
 --   id:DIGEST           content hash and run id of the request that took an id
---   effects:FIRST_RUN   per call of a tool that is not idempotent: "i" and a nonce, or "r" and its result
+--   effects:FIRST_RUN   per write: "i" and a nonce ("j" for a repeat), or "r" and its result; "lost" after a rebuild
 --   lease:WORKER        exists while the worker lives
 --   turns:CONVERSATION  run ids in order; the first is the one that runs
 --   memory:CONVERSATION its latest turns
@@ -70,7 +70,8 @@ elseif op == 'record' then
 
 elseif op == 'admit' then
   local mode, id, hash, envelope, conversation = ARGV[4], P .. 'id:' .. ARGV[5], ARGV[6], ARGV[7], ARGV[8]
-  local window_ms, max_active, max_turns, overdue_at = ARGV[9], tonumber(ARGV[10]), tonumber(ARGV[11]), ARGV[12]
+  local window_ms, max_active, max_turns, max_waiting = ARGV[9], tonumber(ARGV[10]), tonumber(ARGV[11]), tonumber(ARGV[12])
+  local overdue_at, wake_at = ARGV[13], ARGV[14]
   local state = call('HMGET', key, 'done', 'envelope', 'conversation')
   if state[1] then return {'done'} end
   if state[2] then return {'stored', state[2]} end
@@ -84,6 +85,7 @@ elseif op == 'admit' then
   local ahead = conversation ~= '' and call('LLEN', turns) or 0
   if ahead >= max_turns then return {'crowded'} end
   if ahead == 0 and call('ZCARD', ACTIVE) >= max_active then return {'full'} end
+  if ahead > 0 and call('ZCARD', TIMERS) >= max_waiting then return {'full'} end
   if mode ~= 'rejected' then call('SET', id, hash .. ' ' .. run, 'PX', window_ms) end
   write(0, envelope, conversation ~= '' and 'turn' or '')
   if ahead == 0 then call('ZADD', ACTIVE, overdue_at, run) end
@@ -93,7 +95,7 @@ elseif op == 'admit' then
     call('RPUSH', turns, run)
     call('EXPIRE', turns, KEEP_S)
   end
-  if call('LINDEX', turns, 0) == run then call('ZADD', TIMERS, 0, run) end
+  call('ZADD', TIMERS, call('LINDEX', turns, 0) == run and 0 or wake_at, run)
   return {'go'}
 
 elseif op == 'end' then
@@ -120,6 +122,7 @@ elseif op == 'finish' then
   call('HSET', key, 'done', result_at)
   call('PEXPIRE', key, keep_ms)
   call('ZREM', ACTIVE, run)
+  call('ZREM', TIMERS, run)
   if state[3] then call('ZREM', CANCELS, run) end
   if not state[2] then return {'done'} end
   local turns, memory = P .. 'turns:' .. state[2], P .. 'memory:' .. state[2]
@@ -138,19 +141,22 @@ elseif op == 'finish' then
   return {'go'}
 
 elseif op == 'intend' then
-  local effects, name, intent, version, may_start = P .. 'effects:' .. ARGV[4], ARGV[5], 'i' .. ARGV[6], ARGV[7], ARGV[8]
-  local state = call('HMGET', key, 'owner', 'version', 'cancel', 'doubted')
-  if state[1] ~= me or tonumber(state[2] or 0) > tonumber(version) then return {'fenced'} end
+  local effects, name, nonce, version = P .. 'effects:' .. ARGV[4], ARGV[5], ARGV[6], tonumber(ARGV[7])
+  local state = call('HMGET', key, 'owner', 'version', 'cancel')
+  local may_start, repeatable = ARGV[8] == '1' and not state[3], ARGV[9] == '1'
+  if state[1] ~= me or tonumber(state[2] or 0) > version then return {'fenced'} end
   local found = call('HGET', effects, name)
   if found and string.sub(found, 1, 1) == 'r' then return {'stored', string.sub(found, 2)} end
-  if found ~= intent then
-    if found ~= 'cleared' and (found or state[4]) then return {'unknown'} end
-    if may_start ~= '1' or state[3] then return {'cancelled'} end
+  if not found or string.sub(found, 2) ~= nonce then
+    local tried = found ~= 'cleared' and (found or call('HGET', effects, 'lost'))
+    if tried and not (repeatable and may_start) then return {'unknown'} end
+    if not may_start then return {'cancelled'} end
+    found = (tried and 'j' or 'i') .. nonce
   end
-  call('HSET', effects, name, intent)
+  call('HSET', effects, name, found)
   call('EXPIRE', effects, KEEP_S)
   call('SET', P .. 'lease:' .. me, 1, 'PX', LEASE_MS)
-  return {'go'}
+  return {string.sub(found, 1, 1) == 'i' and 'go' or 'unfinished'}
 
 elseif op == 'settle' then -- a result, from the worker that acted or from a person; or 'cleared', to run it again
   local effects, name, outcome = P .. 'effects:' .. ARGV[4], ARGV[5], ARGV[6]
@@ -184,6 +190,9 @@ elseif op == 'woken' then
   if not waits or waits == '' then call('ZREM', TIMERS, run) end
   return {'done'}
 
+elseif op == 'count' then
+  return {call('ZCARD', ACTIVE), call('ZCARD', TIMERS)}
+
 elseif op == 'renew' then
   if call('EXISTS', P .. 'pulse') == 0 then call('SET', P .. 'grace', 1, 'PX', LEASE_MS) end
   call('SET', P .. 'pulse', 1, 'PX', PULSE_MS)
@@ -202,6 +211,10 @@ elseif op == 'cancel' then
 elseif op == 'restore' then -- one run, as the compacted topics remember it
   local id, hash, keep_ms, ended, conversation = P .. 'id:' .. ARGV[4], ARGV[5], ARGV[6], ARGV[7] == '1', ARGV[8]
   local version, envelope, waits, wake_at = ARGV[9], ARGV[10], ARGV[11], ARGV[12]
+  if ARGV[13] ~= '' then -- it may go on, or be redriven, and what its tools did is forgotten
+    call('HSET', P .. 'effects:' .. ARGV[13], 'lost', 1)
+    call('EXPIRE', P .. 'effects:' .. ARGV[13], KEEP_S)
+  end
   if hash ~= '' then call('SET', id, hash .. ' ' .. run, 'PX', keep_ms) end
   if call('EXISTS', key) == 1 then return {'done'} end
   if ended then
@@ -209,15 +222,15 @@ elseif op == 'restore' then -- one run, as the compacted topics remember it
     call('PEXPIRE', key, keep_ms)
     return {'go'}
   end
-  call('HSET', key, 'doubted', 1)
+  call('HSET', key, 'owner', '')
   call('EXPIRE', key, KEEP_S)
   if envelope ~= '' then write(version, envelope, waits) end
   if conversation ~= '' then
     call('HSET', key, 'conversation', conversation)
-    if call('RPUSH', P .. 'turns:' .. conversation, run) == 1 and waits == 'turn' then call('ZADD', TIMERS, 0, run) end
+    if call('RPUSH', P .. 'turns:' .. conversation, run) == 1 and waits == 'turn' then wake_at = 0 end
     call('EXPIRE', P .. 'turns:' .. conversation, KEEP_S)
   end
-  if envelope ~= '' and waits ~= 'turn' then call('ZADD', TIMERS, wake_at, run) end
+  if envelope ~= '' then call('ZADD', TIMERS, wake_at, run) end
   return {'go'}
 end
 return redis.error_reply('ERR the journal has no such operation')

@@ -1,15 +1,16 @@
 """The journal's operations. Each is one atomic step of journal.lua, which says what is stored."""
 
-from collections.abc import Sequence
 from importlib import resources
 from typing import Literal, NamedTuple
 
 from towpath.connectors.store import Argument, Store
 from towpath.schemas.envelope import Envelope, Task
+from towpath.schemas.public import RunStatus, Status
 from towpath.settings.project import Delivery
 
 LEASE_S = 6  # as in journal.lua
-MAX_QUEUED_TURNS = 10_000
+MAX_QUEUED_TURNS = 10_000  # in one conversation
+WAITING_PER_ACTIVE_RUN = 5  # bounds the parked runs, so that a backlog of conversations stays on its topic too
 REMEMBERED_TURNS = 10
 OVERDUE_AFTER_MS = 60_000  # a run still open this long after its deadline has lost its record, and is sent again
 TIMERS_AT_ONCE = 200
@@ -55,13 +56,15 @@ class Journal:
         self._store = store
         self._settings = settings
         self._window_ms = int(settings.id_window * 1000)
+        self._max_waiting = WAITING_PER_ACTIVE_RUN * settings.max_active_runs
         self._keep_ms = max(self._window_ms, _ENDED_RUN_MS)
 
-    async def admit(self, envelope: Envelope, data: bytes, kind: Admission, id_key: str, conversation: str) -> Reply:
+    async def admit(self, envelope: Envelope, data: bytes, kind: Admission, id_key: str) -> Reply:
         """Take the request's id, and its place in its conversation. A rejected record leaves the id free."""
         task = envelope.task
-        limits = self._window_ms, self._settings.max_active_runs, MAX_QUEUED_TURNS, _overdue_at(envelope)
-        return await self._ask("admit", task.run_id, kind, id_key, task.content_hash, data, conversation, *limits)
+        request = kind, id_key, task.content_hash, data, task.conversation_key, self._window_ms
+        limits = self._settings.max_active_runs, MAX_QUEUED_TURNS, self._max_waiting
+        return await self._ask("admit", task.run_id, *request, *limits, _overdue_at(envelope), envelope.wake_at)
 
     async def begin(self, envelope: Envelope) -> Reply:
         """Record the intent to run a paid step, under this worker's lease."""
@@ -80,9 +83,10 @@ class Journal:
         reply = await self._ask("finish", task.run_id, result_at, self._keep_ms, spent, turn, REMEMBERED_TURNS)
         return reply.verdict == "go"
 
-    async def intend(self, envelope: Envelope, call: str, nonce: str, *, may_start: bool) -> Reply:
-        task = envelope.task
-        return await self._ask("intend", task.run_id, task.first_run_id, call, nonce, envelope.version, int(may_start))
+    async def intend(self, envelope: Envelope, call: str, nonce: str, *, may_start: bool, repeatable: bool) -> Reply:
+        """Record that a write is about to start. `unfinished` lets it start, as a repeat of a try in doubt."""
+        task, flags = envelope.task, (int(may_start), int(repeatable))
+        return await self._ask("intend", task.run_id, task.first_run_id, call, nonce, envelope.version, *flags)
 
     async def settle(self, task: Task, call: str, result: bytes | None) -> Reply:
         """Record what came of a call. None says that it had no effect, and may run again."""
@@ -107,15 +111,16 @@ class Journal:
     async def cancel(self, run_id: str) -> Reply:
         return await self._ask("cancel", run_id)
 
-    async def restore(
-        self, run_id: str, id_key: str, content_hash: str, *, ended: bool, conversation: str, parked: Sequence[Argument]
-    ) -> None:
-        """`parked` is a version, an envelope, what it waits for and until when."""
-        parked = parked or (0, "", "", 0)
-        await self._ask("restore", run_id, id_key, content_hash, self._window_ms, int(ended), conversation, *parked)
+    async def restore(self, run: RunStatus, id_key: str, parked: Envelope | None, data: bytes) -> None:
+        identity = id_key, run.content_hash, self._window_ms, int(run.ended), run.conversation_key
+        waiting = (parked.version, data, parked.waits_for, parked.wake_at) if parked else (0, "", "", 0)
+        may_go_on = run.first_run_id if not run.ended or run.status == Status.FAILED else ""
+        await self._ask("restore", run.run_id, *identity, *waiting, may_go_on)
 
     async def room(self) -> int:
-        return self._settings.max_active_runs - int(await self._store.command("ZCARD", f"{self._store.prefix}active"))
+        """For how many more runs."""
+        active, waiting = await self._store.run(SCRIPT, "count", self.worker, "")
+        return int(min(self._settings.max_active_runs - active, self._max_waiting - waiting))
 
     async def memory(self, conversation: str) -> list[bytes]:
         return list(await self._store.command("LRANGE", f"{self._store.prefix}memory:{conversation}", 0, -1))

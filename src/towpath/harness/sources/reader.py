@@ -9,7 +9,7 @@ import msgspec
 
 from towpath.connectors.log import MAX_RECORD_BYTES, Record
 from towpath.errors import BadRecordError, StepError
-from towpath.harness.sources.expressions import Event, key_text
+from towpath.harness.sources.expressions import Event
 from towpath.harness.sources.request import Fields, checked, identifier
 from towpath.harness.sources.salvage import readable_members
 from towpath.harness.sources.tracing import trace_context
@@ -51,7 +51,7 @@ class SourceReader:
             if self._plain_json:
                 _check_size(record.value)
                 fields = _decode_json(_FIELDS, record.value)
-                id = identifier("id", fields.id) or self._default_id(record)
+                id = identifier("id", fields.id) or record.position
             else:
                 event, for_filter = await self._decode(record, record.value)
                 if self.source.filter and not for_filter.matches(self.source.filter):
@@ -103,11 +103,7 @@ class SourceReader:
                 return id
             raise BadRecordError("missing_field", f"`{self.source.id}` is blank, and `id` needs it")
         written = event.data.get("id") if self._holds_requests else None
-        return identifier("id", written) or self._default_id(record)
-
-    def _default_id(self, record: Record) -> str:
-        # An event's key names an entity with many events, so only a request's key can stand for its id.
-        return (self._holds_requests and identifier("key", key_text(record))) or record.position
+        return identifier("id", written) or record.position
 
     def _salvage_id(self, event: Event | None, record: Record) -> str:
         """The id that a bad record would have had, or nothing: a guess could fail somebody else's request."""

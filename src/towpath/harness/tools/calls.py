@@ -16,7 +16,7 @@ from towpath.harness.delivery import identity
 from towpath.harness.delivery.interrupts import Interrupts
 from towpath.harness.delivery.journal import LEASE_S, Journal, Reply
 from towpath.harness.guards.keys import Keys
-from towpath.harness.guards.vault import Vault
+from towpath.harness.guards.vault import TOKEN, Vault
 from towpath.harness.tools.definition import Tool, ToolContext, ToolError
 from towpath.schemas.envelope import Envelope, Kind, Message, Part, Role
 
@@ -75,38 +75,38 @@ class ToolCalls:
             tool = _permitted(tools, call, envelope.task.authority)
             arguments = await self._arguments(envelope.task.tenant, tool, call, held)
         except ToolError as refusal:
-            return await self._result(envelope, call, str(refusal), failed=True)
-        if tool.idempotent:
-            if index in envelope.in_doubt:  # a person may have said what came of it
-                reply = await self.journal.intend(envelope, name, "", may_start=False)
-                if reply.verdict == "stored":
-                    return await self.transcripts.unpack(reply.data)
-            if may_start:
-                return await self._run(envelope, name, tool, call, arguments)
-            # No intent is kept for it, so an earlier delivery may have run it.
-            return result_of(call, f"{call.name} has no result: the run is over.", failed=True)
+            # Before a rollout, or the loss of the vault, the same call may have been let through.
+            reply = await self.journal.intend(envelope, name, "", may_start=False, repeatable=False)
+            return await self._known(reply) or await self._result(envelope, call, str(refusal), failed=True)
+        if tool.effect == "read" and tool.idempotent:
+            return await self._run(envelope, name, tool, call, arguments) if may_start else _not_run(call)
 
-        reply = await self._intend(envelope, name, may_start)
-        if reply.verdict == "go":
-            outcome = await self._run(envelope, name, tool, call, arguments)
-            if isinstance(outcome, Doubt):
-                return outcome
-            reply = await self.journal.settle(envelope.task, name, await self.transcripts.pack(outcome))
-            if reply.verdict == "go":
-                return outcome
+        reply = await self._intend(envelope, name, tool, may_start)
+        if reply.verdict not in ("go", "unfinished"):
+            return await self._known(reply, tool.idempotent) or _not_run(call)
+        outcome = await self._run(envelope, name, tool, call, arguments)
+        if isinstance(outcome, Doubt):
+            return outcome
+        if reply.verdict == "unfinished" and outcome.parts[0].failed:  # this try had no effect; the one before may have
+            return Doubt("failed when it was repeated", safe_to_repeat=True)
+        reply = await self.journal.settle(envelope.task, name, await self.transcripts.pack(outcome))
+        return await self._known(reply) or outcome
+
+    async def _known(self, reply: Reply, idempotent: bool = False) -> Message | Doubt | None:
+        """What the journal says of an earlier try, if there was one."""
         if reply.verdict == "fenced":
             raise FencedError
         if reply.verdict == "stored":
             return await self.transcripts.unpack(reply.data)
-        return Doubt("may have been cut off") if reply.verdict == "unknown" else _not_run(call)
+        return Doubt("may have acted", idempotent) if reply.verdict == "unknown" else None
 
-    async def _intend(self, envelope: Envelope, name: str, may_start: bool) -> Reply:
+    async def _intend(self, envelope: Envelope, name: str, tool: Tool, may_start: bool) -> Reply:
         nonce = self.random.randbytes(8).hex()
         while True:
             asked_at = self.now_ms()
-            reply = await self.journal.intend(envelope, name, nonce, may_start=may_start)
+            reply = await self.journal.intend(envelope, name, nonce, may_start=may_start, repeatable=tool.idempotent)
             # A worker that was frozen while the answer travelled may have lost the step since, and asks again.
-            if reply.verdict != "go" or self.now_ms() - asked_at < FRESH_INTENT_MS:
+            if self.now_ms() - asked_at < FRESH_INTENT_MS:
                 return reply
 
     async def _arguments(self, tenant: str, tool: Tool, call: Part, held: Container[str]) -> dict[str, Any]:
@@ -123,7 +123,12 @@ class ToolCalls:
             return [await self._revealed(tenant, item, held) for item in value]
         if isinstance(value, dict):
             return {key: await self._revealed(tenant, item, held) for key, item in value.items()}
-        return await self.vault.reveal(tenant, value, held) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        text = await self.vault.reveal(tenant, value, held)
+        if any(token in held for token in TOKEN.findall(text)):
+            raise ToolError("It was not run: the value behind one of its tokens is no longer known.")
+        return text
 
     async def _run(
         self, envelope: Envelope, name: str, tool: Tool, call: Part, arguments: dict[str, Any]
@@ -138,7 +143,7 @@ class ToolCalls:
             async with self.interrupts.within(task, read_limit_s) if reads else asyncio.timeout(tool.timeout_s):
                 text = await tool.call(context, arguments)
         except ToolError as error:
-            return await self._result(envelope, call, str(error), failed=True)
+            return await self._result(envelope, call, str(error).encode(errors="replace").decode(), failed=True)
         except (Exception, asyncio.CancelledError) as error:
             current = asyncio.current_task()
             if current and current.cancelling():
@@ -147,7 +152,7 @@ class ToolCalls:
             log.warning("tool %s %s in run %s%s", tool.name, why, task.run_id, place_of(error))
             return result_of(call, f"{tool.name} {why}.", failed=True) if reads else Doubt(why, tool.idempotent)
         if len(text) > MAX_RESULT_CHARS:
-            return result_of(call, f"{tool.name} ran, but returned over {MAX_RESULT_CHARS} characters.", failed=True)
+            return result_of(call, f"{tool.name} ran, but returned over {MAX_RESULT_CHARS} characters.", failed=reads)
         return await self._result(envelope, call, text)
 
     async def _result(self, envelope: Envelope, call: Part, text: str, *, failed: bool = False) -> Message:
