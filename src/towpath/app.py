@@ -24,6 +24,7 @@ from towpath.harness.delivery.interrupts import Interrupts
 from towpath.harness.delivery.journal import Journal
 from towpath.harness.guards.keys import Keys, local_secret
 from towpath.harness.guards.vault import Vault
+from towpath.harness.knowledge.opening import embedder_for, open_library
 from towpath.harness.tools.calls import ToolCalls
 from towpath.project import Project
 from towpath.schemas.envelope import Envelope, Segment
@@ -38,7 +39,9 @@ from towpath.topology.topics import Topology
 
 if TYPE_CHECKING:
     from towpath.connectors.registry import Registry
+    from towpath.harness.graph.graph import Graph
     from towpath.harness.knowledge.library import Library
+    from towpath.harness.retrieval.retriever import Retriever
 
 
 @dataclass(frozen=True)
@@ -61,17 +64,26 @@ class Backend:
     def vault(self) -> Vault:
         return Vault(self.store, self.keys, self.settings.pii.regions)
 
-    @contextlib.asynccontextmanager
-    async def library(self) -> AsyncIterator["Library"]:
-        from towpath.harness.knowledge.library import Library
+    def library(self) -> contextlib.AbstractAsyncContextManager["Library"]:
+        topic = self.topology.knowledge
+        return open_library(self.settings, self.log, self.codec, self.store, topic, self.index_folder, self.embedder)
 
-        library = Library(self.log, self.codec, self.topology.knowledge, self.index_folder, self.embedder)
-        await self.embedder.load()
-        await library.start()
-        try:
-            yield library
-        finally:
-            await library.close()
+    @contextlib.asynccontextmanager
+    async def graph(self) -> AsyncIterator["Graph | None"]:
+        if self.settings.neo4j is None:
+            yield None
+            return
+        from towpath.harness.graph.graph import open_graph
+
+        async with open_graph(self.settings, self.log, self.codec, self.topology.knowledge) as graph:
+            yield graph
+
+    @contextlib.asynccontextmanager
+    async def retrieval(self) -> AsyncIterator[tuple["Library", "Retriever"]]:
+        from towpath.harness.retrieval.retriever import Retriever
+
+        async with self.library() as library, self.graph() as graph:
+            yield library, Retriever(library, self.embedder, graph)
 
 
 class Cluster:
@@ -110,7 +122,9 @@ class Cluster:
             location = settings.blobs or str(self._state / "blobs")
             blobs = Blobs(location if "://" in location else str(self._root / Path(location).expanduser()))
             keys = Keys(settings.secret.get_secret_value() if settings.secret else local_secret(self._state))
-            yield Backend(settings, topology, log, store, codec, blobs, keys, self._state / "index")
+            yield Backend(
+                settings, topology, log, store, codec, blobs, keys, self._state / "index", embedder_for(settings)
+            )
 
     def registry(self) -> "Registry | None":
         if self.settings.schema_registry is None:
@@ -166,9 +180,10 @@ async def open_services(
         for name, settings in used.items() if INFER in stages else ():
             models[name] = model or await _open_model(settings, backend.embedder)
             cleanup.push_async_callback(models[name].close)
-        library = None
+        library = retriever = None
         if RETRIEVE in stages and any(agent.knowledge for agent in project.agents.values()):
-            library = await cleanup.enter_async_context(backend.library())
+            library, retriever = await cleanup.enter_async_context(backend.retrieval())
+            await retriever.prepare(agent.retrieval for agent in project.agents.values())
         journal, vault = backend.journal(chance.randbytes(8).hex()), backend.vault()
         transcripts, interrupts = Transcripts(backend.blobs, backend.codec), Interrupts()
         yield Services(
@@ -185,7 +200,10 @@ async def open_services(
             tool_calls=ToolCalls(journal, vault, backend.keys, transcripts, interrupts, now_ms, chance),
             briefs=briefs,
             models=models,
+            store=backend.store,
+            embedder=backend.embedder,
             library=library,
+            retriever=retriever,
             now_ms=now_ms,
             random=chance,
         )

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from towpath.settings.fields import Name, PromptRef, Seconds, Section
+from towpath.settings.retrieval import Retrieval
 
 Authority = Literal["advisory", "supervised", "autonomous"]
 
@@ -36,6 +37,7 @@ class Agent(Section):
     """Which effects its tools may have without a person."""
     knowledge: tuple[Name, ...] = ()
     """The knowledge bases to search, as named in `towpath ingest --into`."""
+    retrieval: Retrieval = Retrieval()
     tools: tuple[Name, ...] = ()
     """Functions marked with @tool."""
     limits: Limits = Limits()

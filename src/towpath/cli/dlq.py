@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from towpath.cli.output import counted, emit, inert, json_option, table
-from towpath.topology.routes import STAGES
+from towpath.topology.routes import CONSUMERS
 
 if TYPE_CHECKING:
     from towpath.app import Backend
@@ -20,7 +20,7 @@ def _filters(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--tenant"),
         click.option("--agent"),
         click.option("--code"),
-        click.option("--stage", type=click.Choice(STAGES)),
+        click.option("--stage", type=click.Choice(CONSUMERS)),
     ):
         command = option(command)
     return command

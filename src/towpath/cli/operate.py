@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from towpath.cli.output import emit, json_option, table
-from towpath.topology.routes import STAGES
+from towpath.topology.routes import CONSUMERS
 
 if TYPE_CHECKING:
     from towpath.topology.plan import Difference
@@ -23,9 +23,9 @@ def dev(workers: int) -> None:
 
 
 @click.command()
-@click.argument("stages", nargs=-1, type=click.Choice(STAGES), metavar="[STAGE]...")
+@click.argument("stages", nargs=-1, type=click.Choice(CONSUMERS), metavar="[STAGE]...")
 def worker(stages: tuple[str, ...]) -> None:
-    """Process the given stages, or all seven. SIGTERM drains it."""
+    """Process the given stages, or all of them. SIGTERM drains it."""
     from towpath.cli import reach
     from towpath.cli.workers import work_until_signalled
     from towpath.errors import ProjectError
@@ -38,7 +38,7 @@ def worker(stages: tuple[str, ...]) -> None:
             "no local servers are running; run `towpath dev`, with `--workers 0` to start workers yourself"
         )
     with reach.servers(project.settings, project.root) as cluster:
-        reach.run(work_until_signalled(project, cluster, list(dict.fromkeys(stages or STAGES))))
+        reach.run(work_until_signalled(project, cluster, list(dict.fromkeys(stages or CONSUMERS))))
 
 
 @click.command()

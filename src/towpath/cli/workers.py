@@ -11,7 +11,7 @@ import click
 
 from towpath.app import Cluster
 from towpath.project import Project
-from towpath.topology.routes import STAGES
+from towpath.topology.routes import CONSUMERS
 
 OPEN_FILES = 65_536  # each model call in flight holds a socket
 GC_THRESHOLDS = (50_000, 20, 20)
@@ -45,7 +45,7 @@ async def worker_beside(project: Project, cluster: Cluster) -> AsyncIterator[Non
     stop, joined = asyncio.Event(), asyncio.Event()
     try:
         async with asyncio.TaskGroup() as group:
-            worker = group.create_task(work(project, cluster, STAGES, stop, joined.set))
+            worker = group.create_task(work(project, cluster, CONSUMERS, stop, joined.set))
             await joined.wait()
             try:
                 yield

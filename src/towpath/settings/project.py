@@ -5,11 +5,14 @@ from typing import Literal
 
 from pydantic import Field, SecretStr, field_validator
 
+from towpath.settings.documents import DocumentSource
 from towpath.settings.fields import Name, Seconds, Section, TopicName, Url
+from towpath.settings.graph import Neo4jSettings
+from towpath.settings.search import EmbeddingSettings, QdrantSettings
 from towpath.settings.servers import KafkaSettings, RegistrySettings
-from towpath.settings.sources import Source
+from towpath.settings.sources import DEFAULT_TENANT, Source
 
-StageName = Literal["sanitize", "retrieve", "assemble", "infer", "tool", "validate", "audit"]
+StageName = Literal["sanitize", "retrieve", "assemble", "infer", "tool", "validate", "audit", "index"]
 
 
 class ModelSettings(Section):
@@ -79,6 +82,9 @@ class Settings(Section):
     """Python files in the project. The default is tools.py, if it exists."""
     sources: dict[Name, Source] = Field(default_factory=dict)
     """Besides `default`, which reads PREFIX.requests unless it is given here."""
+    documents: dict[Name, DocumentSource] = {}
+    """Upstream topics of documents, besides the one that each tenant has under the prefix."""
+    embedding: EmbeddingSettings = EmbeddingSettings()
     stages: dict[StageName, StageSettings] = Field(default_factory=dict)
     pii: Pii = Pii()
     delivery: Delivery = Delivery()
@@ -88,6 +94,9 @@ class Settings(Section):
     redis: SecretStr | None = None
     """A redis:// or rediss:// URL."""
     schema_registry: RegistrySettings | None = None
+    qdrant: QdrantSettings | None = None
+    """A Qdrant server. Without one, each worker keeps an embedded index."""
+    neo4j: Neo4jSettings | None = None
     blobs: str | None = None
     """Where large parts go: a folder that all workers share, s3://BUCKET/PATH or gs://BUCKET/PATH."""
     secret: SecretStr | None = Field(default=None, min_length=32)
@@ -99,6 +108,21 @@ class Settings(Section):
         if any(source.topic == default.topic for source in self.sources.values()):
             return self.sources
         return {"default": default, **self.sources}
+
+    @property
+    def tenants(self) -> list[str]:
+        named = (source.tenant for sources in (self.sources, self.documents) for source in sources.values())
+        return list(dict.fromkeys([DEFAULT_TENANT, *named]))
+
+    def documents_topic(self, tenant: str) -> str:
+        """The one that `towpath ingest` writes to."""
+        return f"{self.prefix}.documents" + ("" if tenant == DEFAULT_TENANT else f".{tenant}")
+
+    @property
+    def all_documents(self) -> dict[str, DocumentSource]:
+        """By topic."""
+        own = [DocumentSource(topic=self.documents_topic(tenant), tenant=tenant) for tenant in self.tenants]
+        return {source.topic: source for source in (*own, *self.documents.values())}
 
     def results_of(self, source: Source) -> tuple[str, str]:
         """The topic and its format. PREFIX.results is shared, so it follows whichever source reads PREFIX.requests."""

@@ -10,18 +10,18 @@ from towpath.streams.moves import go
 from towpath.streams.services import Services
 from towpath.topology.routes import ASSEMBLE
 
-PASSAGES = 6
-
 
 async def retrieve(envelope: Envelope, services: Services) -> Envelope:
     task = envelope.task
-    bases = services.brief(task.agent).agent.knowledge
-    if services.library is None or not bases:
+    agent = services.brief(task.agent).agent
+    if services.retriever is None or not agent.knowledge:
         return go(envelope, ASSEMBLE)
     request = (await services.transcripts.load(envelope))[0]
     parts: list[Part] = []
     tokens: list[str] = []
-    hits = await patiently(partial(services.library.search, task.tenant, bases, request.text, PASSAGES))
+    hits = await patiently(
+        partial(services.retriever.passages, task.tenant, agent.knowledge, request.text, agent.retrieval)
+    )
     for number, hit in enumerate(hits, 1):
         clean = await services.vault.tokenise(task.tenant, hit.text)  # a public base holds real values
         name = await services.vault.tokenise(task.tenant, hit.name)

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 from towpath.connectors.blobs import Blobs
 from towpath.connectors.chat import ChatModel
 from towpath.connectors.codec import Codec
+from towpath.connectors.embedder import Embedder
 from towpath.connectors.log import Log
+from towpath.connectors.store import Store
 from towpath.errors import StepError
 from towpath.harness.context.briefs import Brief
 from towpath.harness.context.transcripts import Transcripts
@@ -23,6 +25,7 @@ from towpath.topology.topics import Topology
 
 if TYPE_CHECKING:
     from towpath.harness.knowledge.library import Library
+    from towpath.harness.retrieval.retriever import Retriever
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +43,10 @@ class Services:
     tool_calls: ToolCalls
     briefs: Mapping[str, Brief]
     models: Mapping[str, ChatModel]
+    store: Store
+    embedder: Embedder  # loads its model on first use
     library: "Library | None"
+    retriever: "Retriever | None"
     now_ms: Callable[[], int]
     random: Random
     timer_due: asyncio.Event = field(default_factory=asyncio.Event)  # saves a turn from waiting for the next poll

@@ -19,6 +19,7 @@ from towpath.schemas.envelope import Envelope, Task, Wait
 from towpath.streams import dead_letters, moves
 from towpath.streams.assemble import assemble
 from towpath.streams.audit import audit
+from towpath.streams.documents import DocumentIntake
 from towpath.streams.infer import infer
 from towpath.streams.retrieve import retrieve
 from towpath.streams.sanitize import Intake
@@ -27,7 +28,7 @@ from towpath.streams.tool import tool
 from towpath.streams.turnstiles import Order
 from towpath.streams.validate import validate
 from towpath.streams.waiting import until_free
-from towpath.topology.routes import ASSEMBLE, AUDIT, INFER, RETRIEVE, SANITIZE, TOOL, VALIDATE
+from towpath.topology.routes import ASSEMBLE, AUDIT, INDEX, INFER, RETRIEVE, SANITIZE, TOOL, VALIDATE
 
 Stage = Callable[[Envelope, Services], Awaitable[Envelope]]
 
@@ -52,10 +53,13 @@ class Steps:
         self._services = services
         self._start_early = start_early
         self._intake = Intake(services)
+        self._documents = DocumentIntake(services)
         self._endings = Order()
 
     async def on_record(self, stage: str, record: Record) -> None:
         try:
+            if stage == INDEX:
+                return await self._documents.apply(record)
             if stage == SANITIZE:
                 envelope = await self._intake.admit(record)
             else:
@@ -65,12 +69,12 @@ class Steps:
         except Exception as error:
             fault = dead_letters.as_step_error(error, stage)
             letter = await dead_letters.letter_for_record(record, stage, fault, self._services)
-            await dead_letters.post(letter, self._services)
-            return
+            return await dead_letters.post(letter, self._services)
         if envelope and stage == SANITIZE:
             await self._publish(self._output(envelope), announce=envelope.version == 0)
         elif envelope:
             await self.on_envelope(envelope)
+        return None
 
     async def on_envelope(self, envelope: Envelope) -> None:
         await self._wait_out_rollout(envelope.task)

@@ -14,7 +14,7 @@ from towpath.harness.delivery.journal import TIMERS_AT_ONCE
 from towpath.schemas.envelope import Envelope
 from towpath.streams.services import Services
 from towpath.streams.step import Steps
-from towpath.topology.routes import SANITIZE
+from towpath.topology.routes import INDEX, SANITIZE
 
 RENEW_EVERY_S = 1.0
 TIMER_POLL_S = 0.25
@@ -168,4 +168,4 @@ def _acknowledge(tenure: Tenure, offset: int, step: Step) -> None:
 
 
 def _key(stage: str, record: Record) -> bytes:
-    return record.key if record.key and stage != SANITIZE else record.position.encode()
+    return record.key if record.key and stage not in (SANITIZE, INDEX) else record.position.encode()

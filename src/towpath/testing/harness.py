@@ -30,7 +30,7 @@ from towpath.settings.sources import DEFAULT_TENANT
 from towpath.streams.memory_runner import MemoryRunner, MovableClock
 from towpath.streams.worker import Worker
 from towpath.testing.models import FunctionModel
-from towpath.topology.routes import INFER, STAGES
+from towpath.topology.routes import CONSUMERS, INFER
 from towpath.topology.topics import Topology
 
 _EMBEDDER = Embedder()  # loaded on first use, and then once for all tests
@@ -76,12 +76,12 @@ class Harness:
             self.log = self.backend.log
             cleanup.push_async_callback(self.backend.store.close)
             # Without `infer` among the stages, no provider is opened.
-            stages = [stage for stage in STAGES if stage != INFER or not self._models]
+            stages = [stage for stage in CONSUMERS if stage != INFER or not self._models]
             services = await cleanup.enter_async_context(
                 open_services(self.project, self.backend, stages, now_ms=self.clock.now_ms)
             )
             self.services = dataclasses.replace(services, models=self._models or services.models)
-            worker = Worker(self.services, STAGES)
+            worker = Worker(self.services, CONSUMERS)
             await worker.start(timers=False)
             cleanup.push_async_callback(worker.stop)
             self._runner = MemoryRunner(worker, self.log)

@@ -9,6 +9,7 @@ INFER: Final = "infer"
 TOOL: Final = "tool"
 VALIDATE: Final = "validate"
 AUDIT: Final = "audit"
+INDEX: Final = "index"  # takes documents, not runs
 
 # Besides these, any stage can end a run by sending it to `audit`, and a parked run wakes at the stage that parked it.
 ROUTES: Final[dict[str, dict[str, str]]] = {
@@ -21,3 +22,4 @@ ROUTES: Final[dict[str, dict[str, str]]] = {
     AUDIT: {},
 }
 STAGES: Final = tuple(ROUTES)
+CONSUMERS: Final = (*STAGES, INDEX)  # each has a consumer group and a dead-letter topic

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from towpath.settings.project import Settings
-from towpath.topology.routes import SANITIZE, STAGES
+from towpath.topology.routes import CONSUMERS, INDEX, SANITIZE, STAGES
 
 DAY_MS = 86_400_000
 INGRESS_DAYS = 3  # raw personal data lives here
@@ -39,10 +39,12 @@ class Topology:
     def __init__(self, settings: Settings) -> None:
         prefix = self.prefix = settings.prefix
         self.sources = settings.all_sources
+        self.documents = settings.all_documents
+        self.memories = f"{prefix}.memories"
         self.audit_log, self.status, self.parked = f"{prefix}.audit-log", f"{prefix}.status", f"{prefix}.parked"
         self.schemas, self.knowledge, self.redrives = f"{prefix}.schemas", f"{prefix}.knowledge", f"{prefix}.redrives"
         self.stage_topics = {stage: f"{prefix}.{stage}" for stage in STAGES if stage != SANITIZE}
-        self.dead_letters = {stage: f"{prefix}.dlq.{stage}" for stage in STAGES}
+        self.dead_letters = {stage: f"{prefix}.dlq.{stage}" for stage in CONSUMERS}
         self.results = {name: Destination(*settings.results_of(source)) for name, source in self.sources.items()}
         self.topics = {topic.name: topic for topic in self._describe(settings)}
 
@@ -52,7 +54,7 @@ class Topology:
     def inputs(self, stage: str) -> list[str]:
         if stage == SANITIZE:
             return [*(source.topic for source in self.sources.values()), self.redrives]
-        return [self.stage_topics[stage]]
+        return list(self.documents) if stage == INDEX else [self.stage_topics[stage]]
 
     def is_foreign(self, topic: str) -> bool:
         return not topic.startswith(f"{self.prefix}.")
@@ -63,6 +65,12 @@ class Topology:
             *(
                 Topic(source.topic, "requests, raw", ingress, _kept(INGRESS_DAYS), self.is_foreign(source.topic))
                 for source in self.sources.values()
+            ),
+            *(
+                Topic(
+                    name, "documents, raw", settings.stage(INDEX).partitions, _kept(INGRESS_DAYS), self.is_foreign(name)
+                )
+                for name in self.documents
             ),
             *(
                 Topic(name, f"envelopes for {stage}", settings.stage(stage).partitions, _kept(STAGE_DAYS))
@@ -76,6 +84,7 @@ class Topology:
             Topic(self.status, "where each run stands", endings, _kept(STATUS_DAYS, "compact,delete")),
             Topic(self.parked, "envelopes that wait", 1, _kept(STATUS_DAYS, "compact,delete")),
             Topic(self.knowledge, "documents", 1, _COMPACTED),
+            Topic(self.memories, "what agents remember", 1, _COMPACTED),
             Topic(self.schemas, "writers' schemas", 1, _COMPACTED),
             Topic(self.redrives, "dead letters sent back", 1, _kept(STAGE_DAYS)),
             *(
