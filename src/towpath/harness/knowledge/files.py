@@ -34,6 +34,8 @@ class SourceDocument:
     text: str
     title: str = ""
     markdown: bool = False
+    effective_from: int = 0  # ms since the epoch; 0: none
+    effective_until: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,7 @@ class Unreadable:
     cause: str
     line: int = 0  # 0: the whole file
     skipped: bool = False  # not a fault: a file of some other kind, met while walking a folder
+    id: str = ""  # the id that a whole unreadable file would have had
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}: {self.cause}" if self.line else f"{self.path}: {self.cause}"
