@@ -39,10 +39,10 @@ def demo() -> None:
 
 async def _demonstrate(project: "Project", cluster: "Cluster") -> None:
     from towpath.cli.workers import worker_beside
-    from towpath.service import knowledge
+    from towpath.service import ingesting
 
     async with cluster.backend() as backend:
-        counts = await knowledge.load(backend, [project.root / "knowledge"], project.root, "default", BASE)
+        counts = await ingesting.load(backend, [project.root / "knowledge"], project.root, "default", BASE)
         click.echo(f"Loaded {counts.documents} shop policies. With no model set, the extractive provider quotes them.")
         async with worker_beside(project, cluster):
             for number, (title, text) in enumerate(QUESTIONS.items(), 1):

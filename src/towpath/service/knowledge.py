@@ -1,59 +1,14 @@
-"""Filling a knowledge base, and searching it."""
+"""Searching a knowledge base."""
 
 import asyncio
-import re
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import AsyncIterator, Sequence
 
 from towpath.app import Backend
 from towpath.errors import ProjectError
-from towpath.harness.knowledge.files import read_documents
-from towpath.harness.knowledge.ingest import Counts, ingest
 from towpath.schemas.envelope import Part
-from towpath.settings.fields import NAME
 from towpath.settings.problems import suggestion
 
 SEARCHES_AT_ONCE = 32
-
-
-def check_names(*names: str) -> None:
-    for name in names:
-        if not re.fullmatch(NAME, name):
-            raise ProjectError(f"`{name}` cannot name a base or a tenant; use up to 64 letters, digits, `_` and `-`")
-
-
-async def load(
-    backend: Backend,
-    paths: Iterable[Path],
-    root: Path,
-    tenant: str,
-    base: str,
-    *,
-    public: bool = False,
-    advance: Callable[[int], object] = lambda _: None,
-) -> Counts:
-    vault, reported = backend.vault(), 0
-
-    async def clean(text: str) -> str:
-        return (await vault.tokenise(tenant, text)).text
-
-    def report(counts: Counts) -> None:
-        nonlocal reported
-        advance(counts.documents - reported)
-        reported = counts.documents
-
-    await backend.embedder.load()
-    return await ingest(
-        read_documents(paths, root),
-        log=backend.log,
-        codec=backend.codec,
-        topic=backend.topology.knowledge,
-        embedder=backend.embedder,
-        tenant=tenant,
-        base=base,
-        clean=None if public else clean,
-        progress=report,
-    )
 
 
 async def search(

@@ -23,7 +23,7 @@ from towpath.harness.guards.keys import Keys
 from towpath.project import Project, load_project
 from towpath.schemas.public import Request, Result
 from towpath.schemas.records import AuditRecord, DeadLetter
-from towpath.service import dlq, knowledge, runs
+from towpath.service import dlq, runs
 from towpath.service.asking import revealed, source_for
 from towpath.settings.project import Settings
 from towpath.settings.sources import DEFAULT_TENANT
@@ -94,7 +94,7 @@ class Harness:
     async def ingest(self, *paths: Path | str, into: str, tenant: str = DEFAULT_TENANT, public: bool = False) -> None:
         """Paths are taken from the project's folder."""
         root = self.project.root
-        counts = await knowledge.load(self.backend, [root / path for path in paths], root, tenant, into, public=public)
+        counts = await ingesting.load(self.backend, [root / path for path in paths], root, tenant, into, public=public)
         if counts.unreadable:
             raise ProjectError("\n".join(map(str, counts.problems)))
         if self.services.library:

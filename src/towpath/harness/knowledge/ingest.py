@@ -13,7 +13,7 @@ from towpath.connectors.embedder import Embedder
 from towpath.connectors.log import MAX_RECORD_BYTES, Log
 from towpath.harness.knowledge.chunks import Chunker, for_embedding
 from towpath.harness.knowledge.files import SourceDocument, Unreadable
-from towpath.schemas.knowledge import Chunk, Document, document_key
+from towpath.schemas.knowledge import Chunk, Document, chunk_hash, document_key
 
 BATCH_CHARS = 100_000  # read, embedded and acknowledged together
 BATCH_DOCUMENTS = 256
@@ -48,7 +48,7 @@ async def ingest(
     """Add the documents to a base, replacing those with the same ids. `clean` tokenises personal data."""
     counts = Counts()
     chunker = Chunker(embedder.count_tokens, embedder.window_tokens)
-    later_volumes = await _later_volumes(log, topic)
+    versions = await _versions(log, topic)
     source = iter(documents)
     while batch := await asyncio.to_thread(_next_batch, source, counts):
         if clean:
@@ -57,7 +57,11 @@ async def ingest(
         deliveries: list[Awaitable[int]] = []
         for document, chunks in zip(batch, chunked, strict=True):
             volumes = _volumes(chunks)
+            key = document_key(tenant, base, document.id)
+            versions[key] = versions.get(key, 0) + 1
             whole = Document(
+                version=versions[key],
+                public=clean is None,
                 tenant=tenant,
                 base=base,
                 id=document.id,
@@ -67,7 +71,7 @@ async def ingest(
                 ingested_at=int(clock() * 1000),
                 volumes=len(volumes),
             )
-            deliveries += _send(log, codec, topic, whole, volumes, later_volumes)
+            deliveries += _send(log, codec, topic, whole, volumes)
         await asyncio.gather(*deliveries)
         counts.documents += len(batch)
         counts.chunks += sum(map(len, chunked))
@@ -102,7 +106,12 @@ async def _chunk_and_embed(batch: Sequence[SourceDocument], chunker: Chunker, em
     vectors = iter(await embedder.embed([for_embedding(text) for own in texts for text in own]))
     return [
         [
-            Chunk(id=f"{document.id}#{number}", text=text, vector=next(vectors).astype("<f4").tobytes())
+            Chunk(
+                id=f"{document.id}#{number}",
+                text=text,
+                hash=chunk_hash(text),
+                vector=next(vectors).astype("<f4").tobytes(),
+            )
             for number, text in enumerate(own, 1)
         ]
         for document, own in zip(batch, texts, strict=True)
@@ -122,31 +131,24 @@ def _volumes(chunks: Sequence[Chunk]) -> list[list[Chunk]]:
     return volumes
 
 
-def _send(
-    log: Log, codec: Codec, topic: str, whole: Document, volumes: list[list[Chunk]], later_volumes: dict[bytes, int]
-) -> Iterator[Awaitable[int]]:
-    """Queue the volumes, then a tombstone for each that a longer version left, so that compaction erases its text."""
-    first = document_key(whole.tenant, whole.base, whole.id)
-    partition = log.partition_for(topic, first)
-    for number in range(max(len(volumes), later_volumes.pop(first, 0) + 1)):
-        value = None
-        if number < len(volumes):
-            value = codec.encode(msgspec.structs.replace(whole, volume=number, chunks=tuple(volumes[number])), topic)
-        yield log.send(topic, document_key(whole.tenant, whole.base, whole.id, number), value, partition=partition)
-    if len(volumes) > 1:
-        later_volumes[first] = len(volumes) - 1
+def _send(log: Log, codec: Codec, topic: str, whole: Document, volumes: list[list[Chunk]]) -> Iterator[Awaitable[int]]:
+    partition = log.partition_for(topic, document_key(whole.tenant, whole.base, whole.id))
+    for number, chunks in enumerate(volumes):
+        value = codec.encode(msgspec.structs.replace(whole, volume=number, chunks=tuple(chunks)), topic)
+        key = document_key(whole.tenant, whole.base, whole.id, whole.version, number)
+        yield log.send(topic, key, value, partition=partition)
 
 
-async def _later_volumes(log: Log, topic: str) -> dict[bytes, int]:
-    """The highest volume of each document that has had more than one, by the key of its first."""
+async def _versions(log: Log, topic: str) -> dict[bytes, int]:
     highest: dict[bytes, int] = {}
     async for records in log.read(topic):
         for record in records:
             try:
-                tenant, base, name, volume = msgspec.json.decode(record.key or b"", type=tuple[str, str, str, int])
+                tenant, base, name, version, _ = msgspec.json.decode(
+                    record.key or b"", type=tuple[str, str, str, int, int]
+                )
             except msgspec.DecodeError:
-                continue  # not a document's key; `Library` reports the record
-            if volume and record.value:
-                first = document_key(tenant, base, name)
-                highest[first] = max(volume, highest.get(first, 0))
+                continue
+            first = document_key(tenant, base, name)
+            highest[first] = max(version, highest.get(first, 0))
     return highest
