@@ -115,6 +115,22 @@ class ChunkIndex:
                 for score, hit in sorted(found, key=lambda pair: (-pair[0], pair[1]["chunk_id"]))[:top]
             ]
 
+    def ranked(self, tenant: str, bases: Sequence[str], text: str, vector: list[float] | None, top: int) -> list[Part]:
+        in_bases = qdrant.FieldCondition("base", match=qdrant.MatchAny(list(bases)))
+        scope = qdrant.Filter(must=[_equals("tenant", tenant), in_bases])
+        if vector is None:
+            query = qdrant.Query.Nearest(_BM25.embed_query(text), using="bm25")
+            params = qdrant.SearchParams(idf=qdrant.IdfParams(scope))
+        else:
+            query, params = qdrant.Query.Nearest(vector, using="dense"), None
+        request = qdrant.QueryRequest(limit=top, query=query, filter=scope, params=params, with_payload=True)
+        with self._guarded():
+            found = [(point.score, point.payload or {}) for point in self._shard.query(request)]
+        return [
+            Part(kind=Kind.EVIDENCE, id=hit["chunk_id"], name=hit["document_id"], text=hit["text"], score=score)
+            for score, hit in sorted(found, key=lambda pair: (-pair[0], pair[1]["chunk_id"]))
+        ]
+
     def bases(self, tenant: str) -> dict[str, int]:
         request = qdrant.FacetRequest("base", MAX_BASES, True, qdrant.Filter(must=[_equals("tenant", tenant)]))
         with self._guarded():

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -74,6 +74,18 @@ class Library:
             return []
         vector = (await self._embedder.embed([for_embedding(text)]))[0].tolist()
         return await self._consult(lambda slot: slot.index.search(tenant, bases, text, vector, top))
+
+    async def candidates(
+        self, tenant: str, bases: Sequence[str], queries: Sequence[tuple[str, list[float] | None]], top: int
+    ) -> list[list[Part]]:
+        """One ranked list for each query: by its vector, or without one by BM25 on its text. Scores are raw."""
+        if not bases or top < 1:
+            return [[] for _ in queries]
+        return await self._consult(lambda slot: [slot.index.ranked(tenant, bases, *query, top) for query in queries])
+
+    def stamp(self, tenant: str) -> Hashable:
+        """Differs from every earlier one once what the tenant can retrieve has changed. Take it before searching."""
+        return object() if self._stale else tuple(self._opened().bookmark.offsets.items())
 
     async def bases(self, tenant: str) -> dict[str, int]:
         """The tenant's bases, each with its number of chunks."""
