@@ -23,7 +23,7 @@ from towpath.harness.guards.keys import Keys
 from towpath.project import Project, load_project
 from towpath.schemas.public import Request, Result
 from towpath.schemas.records import AuditRecord, DeadLetter
-from towpath.service import dlq, runs
+from towpath.service import dlq, ingesting, runs
 from towpath.service.asking import revealed, source_for
 from towpath.settings.project import Settings
 from towpath.settings.sources import DEFAULT_TENANT
