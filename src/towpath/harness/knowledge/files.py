@@ -1,31 +1,42 @@
 """Documents and rows from a person's files. What cannot be read is yielded as a value, and reading goes on."""
 
 import hashlib
-import json
-import math
 import os
 import re
-import tomllib
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-MAX_DOCUMENT_BYTES = 8_000_000  # a Markdown or text file, or one line of JSON Lines
+from towpath.harness.knowledge.formats.dates import DATE_FIELDS, effective_dates
+from towpath.harness.knowledge.formats.json_lines import json_rows
+from towpath.harness.knowledge.formats.reading import (
+    MAX_BINARY_BYTES,
+    MAX_DOCUMENT_BYTES,
+    SURROGATE,
+    TOO_MUCH_TEXT,
+    Content,
+    FormatError,
+    Row,
+    as_text,
+    field_name,
+)
+from towpath.harness.knowledge.formats.tables import table_rows
+
 MAX_ID_CHARS = 512
 MAX_TITLE_CHARS = 2000
 
-MARKDOWN = (".md", ".markdown")
+MARKDOWN = (".md", ".markdown", ".mdx")
 TEXT = (".txt", ".text")
+HTML = (".html", ".htm", ".xhtml")
+BINARY = (".pdf", ".docx", ".doc")
 JSON_LINES = (".jsonl", ".ndjson")
+TABLES = (".csv", ".tsv")
 
-_NOT_UTF8 = "it is not UTF-8 text; save it as UTF-8"
-_HAS_NUL = "it has NUL bytes, as UTF-16 and binary files do; save it as plain UTF-8"
-_TOO_LARGE = f"it is over {MAX_DOCUMENT_BYTES // 1_000_000} MB; split it"
-_FRONT_MATTER = re.compile(r"\s*+(---|\+\+\+)[ \t]*\n(.{0,20000}?)^\1[ \t]*$", re.DOTALL | re.MULTILINE)
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-Row = dict[str, Any]
+_READ = MARKDOWN + TEXT + HTML + BINARY + JSON_LINES + TABLES
+_OTHER_KIND = "only .md, .txt, .html, .pdf, .docx, .csv, .tsv and .jsonl files are read; convert or rename it"
+_OTHER_KINDS = dict.fromkeys((".xlsx", ".xls", ".ods"), "it is a spreadsheet; save each sheet as CSV in UTF-8")
+_TERMINAL_NOISE = re.compile(r"\x1b\[[0-9;]*m|\x00")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +62,12 @@ class Unreadable:
 
 
 def read_rows(path: Path, required_fields: Sequence[str]) -> Iterator[Row | Unreadable]:
-    """The objects of a JSON Lines file. Each required field is a string; a number there becomes one."""
-    return (row for _, row in _numbered_rows(path, required_fields))
+    """The rows of a CSV or TSV file, by its suffix, or else of JSON Lines. Each required field becomes a string."""
+    for line, row in _numbered_rows(path, required_fields):
+        try:
+            yield row if isinstance(row, Unreadable) else row | _required(_fields(row), required_fields)
+        except FormatError as error:
+            yield Unreadable(path, error.cause, line)
 
 
 def read_documents(paths: Iterable[Path], root: Path | None = None) -> Iterator[SourceDocument | Unreadable]:
@@ -64,12 +79,13 @@ def read_documents(paths: Iterable[Path], root: Path | None = None) -> Iterator[
         if isinstance(path, Unreadable):
             yield path
             continue
-        documents = _row_documents(path) if path.suffix.lower() in JSON_LINES else [(0, _file_document(path, root))]
-        for line, document in documents:
+        name = unicodedata.normalize("NFC", _file_id(path, root))
+        in_rows = path.suffix.lower() in JSON_LINES + TABLES
+        for line, document in _row_documents(path, name) if in_rows else [(0, _file_document(path, name))]:
             if isinstance(document, Unreadable):
-                yield document
+                yield document if line else replace(document, id=name)
             elif cause := _objection(document, ids):
-                yield Unreadable(path, cause, line)
+                yield Unreadable(path, cause, line, id="" if line else name)
             else:
                 ids.add(hash(document.id))
                 yield document
@@ -82,7 +98,7 @@ def _objection(document: SourceDocument, ids: set[int]) -> str:
         return f"its id is over {MAX_ID_CHARS} characters; shorten it"
     if len(document.title) > MAX_TITLE_CHARS:
         return f"its title is over {MAX_TITLE_CHARS} characters; shorten it"
-    if _SURROGATE.search(document.id + document.title):
+    if SURROGATE.search(document.id + document.title):
         return "its name or title is not valid Unicode; rename it"
     if hash(document.id) in ids:
         return "an earlier document has the same id; give each its own"
@@ -100,10 +116,12 @@ def _walk(path: Path, visited: set[Path], *, named: bool = False) -> Iterator[Pa
             for child in sorted(path.iterdir()):
                 if not child.name.startswith("."):
                     yield from _walk(child, visited)
-        elif path.is_file() and path.suffix.lower() in MARKDOWN + TEXT + JSON_LINES:
+        elif path.name.startswith("~$"):
+            yield Unreadable(path, "it is the lock file of a document that is open in Office", skipped=True)
+        elif path.is_file() and path.suffix.lower() in _READ:
             yield path
         else:
-            yield Unreadable(path, "only .md, .txt and .jsonl files are read; convert or rename it", skipped=not named)
+            yield Unreadable(path, _OTHER_KINDS.get(path.suffix.lower(), _OTHER_KIND), skipped=not named)
     except OSError as error:
         yield _refused(path, error)
 
@@ -121,112 +139,125 @@ def _file_id(path: Path, root: Path) -> str:
     return f"{place.parent.name}~{hashlib.sha256(os.fsencode(place.parent)).hexdigest()[:6]}/{place.name}"
 
 
-def _file_document(path: Path, root: Path) -> SourceDocument | Unreadable:
+def _tidy(text: str) -> str:
+    """One spelling for each accented letter, so that keywords match and an unchanged text keeps its hash."""
+    return unicodedata.normalize("NFC", _TERMINAL_NOISE.sub("", text)).strip()
+
+
+def _file_document(path: Path, name: str) -> SourceDocument | Unreadable:
     try:
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            return Unreadable(path, _TOO_LARGE)
-        text = path.read_text("utf-8-sig")
+        content = _content(path)
     except OSError as error:
         return _refused(path, error)
-    except UnicodeDecodeError as error:
-        return Unreadable(path, _NOT_UTF8, error.object.count(b"\n", 0, error.start) + 1)
-    if "\0" in text:
-        return Unreadable(path, _HAS_NUL)
-    markdown = path.suffix.lower() in MARKDOWN
-    title, text = _without_front_matter(text) if markdown else ("", text)
-    text = text.strip()
+    except FormatError as error:
+        return Unreadable(path, error.cause, error.line)
+    if len(content.text) > MAX_DOCUMENT_BYTES:
+        return Unreadable(path, TOO_MUCH_TEXT)
+    markdown = path.suffix.lower() not in TEXT
+    text, title = _tidy(content.text), _tidy(content.title)
     if text and not title and not (markdown and text.startswith("# ")):
-        title = re.sub(r"[-_]+", " ", path.stem)
-    return SourceDocument(_file_id(path, root), text, title, markdown)
+        title = _title_from_name(path)
+    return SourceDocument(name, text, title, markdown, *(content.dates.get(field, 0) for field in DATE_FIELDS))
 
 
-def _without_front_matter(text: str) -> tuple[str, str]:
-    """The title and the body. A block that does not parse as settings may be prose between rules, and so stays."""
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    if not (block := _FRONT_MATTER.match(text)):
-        return "", text
-    try:
-        settings = YAML(typ="base").load(block[2]) if block[1] == "---" else tomllib.loads(block[2])
-    except (YAMLError, tomllib.TOMLDecodeError, RecursionError):
-        return "", text
-    if not isinstance(settings, dict):
-        return "", text
-    return (_as_text(settings.get("title")) or "").strip(), text[block.end() :]
+def _title_from_name(path: Path) -> str:
+    return _tidy(re.sub(r"[-_]+", " ", path.stem))
 
 
-def _row_documents(path: Path) -> Iterator[tuple[int, SourceDocument | Unreadable]]:
-    for line, row in _numbered_rows(path, ("id", "text")):
-        if isinstance(row, Unreadable):
-            yield line, row
-        elif isinstance(row.get("title"), list | dict):
-            yield line, Unreadable(path, "`title` must be a string", line)
-        else:
-            yield line, SourceDocument(row["id"], row["text"], (_as_text(row.get("title")) or "").strip())
+def _content(path: Path) -> Content:
+    suffix = path.suffix.lower()
+    limit = MAX_BINARY_BYTES if suffix in BINARY else MAX_DOCUMENT_BYTES
+    if path.stat().st_size > limit:
+        raise FormatError(f"it is over {limit // 1_000_000} MB; split it")
+    if suffix == ".doc":
+        raise FormatError("it is in Word's old format; save it as .docx")
+    if suffix == ".docx":
+        from towpath.harness.knowledge.formats.docx import read_docx
+
+        return read_docx(path)
+    if suffix == ".pdf":
+        from towpath.harness.knowledge.formats.pdf import read_pdf
+
+        return read_pdf(path)
+    if suffix in HTML:
+        from towpath.harness.knowledge.formats.html import read_html
+
+        return read_html(path)
+    from towpath.harness.knowledge.formats.text import read_markdown, read_text
+
+    return read_markdown(path) if suffix in MARKDOWN else read_text(path)
 
 
-def _numbered_rows(path: Path, required: Sequence[str]) -> Iterator[tuple[int, Row | Unreadable]]:
-    empty = True
+def _row_documents(path: Path, name: str) -> Iterator[tuple[int, SourceDocument | Unreadable]]:
+    for line, row in _numbered_rows(path, ()):
+        try:
+            yield line, row if isinstance(row, Unreadable) else _row_document(row, path, name)
+        except FormatError as error:
+            yield line, Unreadable(path, error.cause, line)
+
+
+def _row_document(row: Row, path: Path, name: str) -> SourceDocument:
+    fields = _fields(row)
+    in_table = path.suffix.lower() in TABLES
+    if isinstance(fields.get("title"), list | dict):
+        raise FormatError("`title` must be a string")
+    title = _tidy(as_text(fields.get("title")) or "")
+    dates = effective_dates(fields)
+    if not fields.get("text") and fields.keys() >= {"request", "reply"}:
+        title, text = map(_tidy, _required(fields, ("request", "reply")).values())
+        if not (title and text):
+            raise FormatError("an example needs both `request` and `reply`; fill them in or remove it")
+        id = _required(fields, ("id",))["id"] if "id" in fields else _content_id(name, title, dates)
+    elif not in_table or fields.keys() >= {"id", "text"}:
+        id, text = _required(fields, ("id", "text")).values()
+    else:
+        apart = ("title", *DATE_FIELDS)
+        lines = [f"{column}: {cell}" for column, cell in row.items() if cell and field_name(column) not in apart]
+        text = _tidy(fields["text"] if "text" in fields else "\n".join(lines))
+        # Such an `id` is a key within its own table, and the next table has the same ones.
+        id = f"{name}#{fields['id']}" if fields.get("id") else _content_id(name, f"{title}\n{text}", dates)
+        title = title or (_title_from_name(path) if text else "")
+    return SourceDocument(_tidy(id), _tidy(text), title, False, *(dates.get(field, 0) for field in DATE_FIELDS))
+
+
+def _content_id(name: str, text: str, dates: dict[str, int]) -> str:
+    """An id that outlasts sorting the rows or moving the columns, as a row's number would not."""
+    digest = hashlib.sha256(repr((sorted(text.split("\n")), dates)).encode()).hexdigest()[:16]
+    # Letters only: a run of digits could be taken for a phone or card number.
+    return f"{name}#{digest.translate(str.maketrans('0123456789', 'ghijklmnop'))}"
+
+
+def _numbered_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, Row | Unreadable]]:
+    """Each row with its line. A fault of the whole file comes with line 0, and ends it."""
     try:
         # Bad bytes pass as surrogates, so that they spoil their own row only.
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_DOCUMENT_BYTES + 1), ""), 1):
-                if not line.strip():
-                    continue
-                if empty and (cause := _wrong_kind(line)):
-                    yield 0, Unreadable(path, cause)
-                    return
-                empty = False
-                if len(line) > MAX_DOCUMENT_BYTES:
-                    while line and not line.endswith("\n"):
-                        line = file.readline(MAX_DOCUMENT_BYTES)
-                    yield number, Unreadable(path, _TOO_LARGE, number)
-                else:
-                    row = _parse(line, required)
-                    yield number, Unreadable(path, row, number) if isinstance(row, str) else row
-        if empty:
-            yield 0, Unreadable(path, "it has no rows; fill it in or remove it")
+            for line, row in table_rows(file, columns) if path.suffix.lower() in TABLES else json_rows(file):
+                yield line, Unreadable(path, row, line) if isinstance(row, str) else row
+    except FormatError as error:
+        yield 0, Unreadable(path, error.cause, error.line)
     except OSError as error:
         yield 0, _refused(path, error)
 
 
-def _wrong_kind(first_line: str) -> str:
-    """A fault that every line would repeat."""
-    if first_line.lstrip().startswith("["):
-        return "it is a JSON array; write one object on each line, as `jq -c '.[]'` does"
-    return _HAS_NUL if first_line.count("\0") > len(first_line) // 4 else ""
+def _fields(row: Row) -> Row:
+    """The row by field names, where an exact spelling wins over any other."""
+    return {field_name(key): value for key, value in row.items()} | row
 
 
-def _parse(line: str, required: Sequence[str]) -> Row | str:
-    """The row, or what is wrong with it."""
-    if _SURROGATE.search(line):
-        return _NOT_UTF8
-    try:
-        row = json.loads(line.lstrip("\ufeff").rstrip(), strict=False)  # joined files keep their byte order marks
-    except json.JSONDecodeError as error:
-        return f"it is not JSON at column {error.colno}; write one whole object on each line"
-    except (ValueError, RecursionError):
-        return "it is nested too deeply or has too long a number; simplify it"
-    if not isinstance(row, dict):
-        return "it is not a JSON object; write one object on each line"
-    for field in required:
-        if row.get(field) is None:
-            return f"`{field}` is missing; every row needs {' and '.join(f'`{name}`' for name in required)}"
-        if (value := _as_text(row[field])) is None:
-            return f"`{field}` must be a string or a number"
-        if _SURROGATE.search(value):
-            return f"`{field}` has half of an escaped surrogate pair; complete or remove it"
-        if field == "id" and not value.strip():
-            return "`id` is empty; give each row its own"
-        row[field] = value
-    return row
-
-
-def _as_text(value: object) -> str | None:
-    if isinstance(value, float):  # data frames write the integer 7 as 7.0, and a gap as NaN
-        return repr(value).removesuffix(".0") if math.isfinite(value) else None
-    return str(value) if isinstance(value, str | int) and not isinstance(value, bool) else None
+def _required(fields: Row, names: Sequence[str]) -> dict[str, str]:
+    values = {}
+    for name in names:
+        if fields.get(name) is None:
+            raise FormatError(f"`{name}` is missing; every row needs {' and '.join(f'`{each}`' for each in names)}")
+        if (value := as_text(fields[name])) is None:
+            raise FormatError(f"`{name}` must be a string or a number")
+        if SURROGATE.search(value):
+            raise FormatError(f"`{name}` has half of an escaped surrogate pair; complete or remove it")
+        if name == "id" and not value.strip():
+            raise FormatError("`id` is empty; give each row its own")
+        values[name] = value
+    return values
 
 
 def _refused(path: Path, error: OSError) -> Unreadable:
