@@ -115,9 +115,10 @@ async def _ask(backend: "Backend", source: str, requests: list["Request"], as_js
 @text_argument
 @file_option
 @click.option("--top", type=click.IntRange(1, 1000), default=10, show_default=True)
+@click.option("--rerank", is_flag=True, help="Have a cross-encoder read the best candidates.")
 @tenant_option
 @json_option
-def search(base: str, text: str | None, file: Path | None, top: int, tenant: str, as_json: bool) -> None:
+def search(base: str, text: str | None, file: Path | None, top: int, rerank: bool, tenant: str, as_json: bool) -> None:
     """Show the chunks that an agent would retrieve."""
     from towpath.cli import reach
     from towpath.service import knowledge
@@ -126,7 +127,7 @@ def search(base: str, text: str | None, file: Path | None, top: int, tenant: str
 
     async def find(backend: "Backend") -> None:
         with progress("Searching", len(rows), prints_rows=True) as advance:
-            async for id, hits in knowledge.search(backend, tenant, base, rows, top):
+            async for id, hits in knowledge.search(backend, tenant, base, rows, top, rerank=rerank):
                 advance(1)
                 if as_json:
                     found = [{"document_id": h.name, "chunk_id": h.id, "score": h.score, "text": h.text} for h in hits]

@@ -12,17 +12,18 @@ SEARCHES_AT_ONCE = 32
 
 
 async def search(
-    backend: Backend, tenant: str, base: str, queries: Sequence[tuple[str, str]], top: int
+    backend: Backend, tenant: str, base: str, queries: Sequence[tuple[str, str]], top: int, *, rerank: bool = False
 ) -> AsyncIterator[tuple[str, list[Part]]]:
     """Each query is tokenised first, as a request would be."""
     vault = backend.vault()
-    async with backend.library() as library:
+    async with backend.retrieval() as (library, retriever):
         if base not in (bases := await library.bases(tenant)):
             remedy = suggestion(base, bases, f"fill it with `towpath ingest PATH --into {base}`")
             raise ProjectError(f"the knowledge base `{base}` is empty; {remedy}")
 
         async def one(id: str, text: str) -> tuple[str, list[Part]]:
-            return id, await library.search(tenant, [base], (await vault.tokenise(tenant, text)).text, top)
+            clean = await vault.tokenise(tenant, text)
+            return id, await retriever.search(tenant, [base], clean.text, top, rerank=rerank)
 
         for start in range(0, len(queries), SEARCHES_AT_ONCE):
             for found in await asyncio.gather(*(one(*query) for query in queries[start : start + SEARCHES_AT_ONCE])):

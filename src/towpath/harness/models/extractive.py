@@ -13,12 +13,11 @@ from dataclasses import dataclass, replace
 from towpath.connectors.chat import ChatReply, ChatRequest
 from towpath.connectors.embedder import Embedder
 from towpath.connectors.qdrant_edge import terms
-from towpath.harness.guards.finder import TOKEN
 from towpath.harness.knowledge.chunks import for_embedding
 from towpath.harness.knowledge.sentences import sentences
+from towpath.harness.retrieval.query import WORD, key_terms, questions_in
 from towpath.schemas.envelope import Part
 
-MAX_QUESTION_CHARS = 8000
 MAX_SENTENCES = 2  # in a reply
 MAX_CANDIDATES = 12  # sentences embedded for one question
 MAX_NAMED_WORDS = 6
@@ -27,24 +26,10 @@ MAX_NAMED_WORDS = 6
 MIN_SUPPORT = 0.86
 RUNNER_UP_MARGIN = 0.15
 
-_WORD = re.compile(rf"{TOKEN.pattern}|\w+(?:['\u2019-]\w+)*")
-_ASKING = r"who|what|when|where|which|why|how|can|could|do|does|is|are"
-_REQUEST = re.compile(rf"(?:{_ASKING}|please|tell|explain|i (?:need|want|would like|wonder)|i'd like)\b", re.I)
-_GREETING = re.compile(
-    rf"^(?:hi|hello|hey|dear|good \w+|thanks|sorry|my (?:name|e-?mail)|this is|i am|i['\u2019]m)\b"
-    rf".{{0,120}}?[,:;-] ?(?=(?:{_ASKING})\b)",
-    re.I,
-)
-_REFERS_BACK = re.compile(r"\b(?:it|them|one)\b", re.I)
 _WANTS_FIGURE = re.compile(
     r"\bhow (?:long|much|many|old|soon|often|fast)|\b(?:what|which) (?:year|percent)|^when", re.I
 )
 _FIGURE = re.compile(r"\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|twelve|hundred|thousand|free)\b", re.I)
-# Words that frame a question, and that its answer has no reason to repeat.
-_FRAMING = terms(
-    "hi hello hey thanks please tell explain know wonder want need like would could might must much many long often "
-    "kind type sort name called get us someone anyone also"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +69,7 @@ class ExtractiveModel:
 
     async def complete(self, request: ChatRequest) -> ChatReply:
         questions, known = await asyncio.to_thread(
-            lambda: (_questions(request.question[:MAX_QUESTION_CHARS]), list(_statements(request.evidence)))
+            lambda: (questions_in(request.question), list(_statements(request.evidence)))
         )
         answers = await asyncio.gather(*(self._answer(question, known) for question in questions))
         each = MAX_SENTENCES // max(1, sum(map(bool, answers)))
@@ -118,27 +103,6 @@ class ExtractiveModel:
         return [reading.sentence for reading in (best, *close[:1])]
 
 
-def _questions(message: str) -> list[str]:
-    """What a message asks, without its greetings and its story."""
-    said = [_GREETING.sub("", sentence) for sentence in sentences(message)]
-    asking = [at for at, sentence in enumerate(said) if sentence.endswith("?")]
-    asking = asking or [at for at, sentence in enumerate(said) if _REQUEST.match(sentence)]
-    questions = []
-    for at in asking:
-        question, before = said[at], said[at - 1] if at else ""
-        # "How long does it take?" leans on the sentence before it.
-        if (not _stems(question) or _REFERS_BACK.search(question)) and not TOKEN.search(before):
-            question = f"{before} {question}".strip()
-        if _stems(question):
-            questions.append(question)
-    fullest = sorted(questions, key=lambda question: -len(_stems(question)))[:MAX_SENTENCES]
-    return sorted(fullest, key=questions.index) or [" ".join(said)]
-
-
-def _stems(question: str) -> frozenset[int]:
-    return terms(question) - _FRAMING
-
-
 def _statements(evidence: Sequence[Part]) -> Iterator[_Sentence]:
     """Every sentence that could be an answer. Headings and the questions of an FAQ are context for those after them."""
     seen = set()  # chunks overlap
@@ -156,7 +120,7 @@ def _statements(evidence: Sequence[Part]) -> Iterator[_Sentence]:
 
 
 def _shortlist(question: str, known: Sequence[_Sentence]) -> list[_Reading]:
-    holders = {stem: sum(stem in sentence.stems for sentence in known) for stem in _stems(question)}
+    holders = {stem: sum(stem in sentence.stems for sentence in known) for stem in key_terms(question)}
     weights = {stem: math.log(1 + (len(known) + 1) / (count + 1)) for stem, count in holders.items()}
     if not weights:
         return []
@@ -175,7 +139,7 @@ def _shortlist(question: str, known: Sequence[_Sentence]) -> list[_Reading]:
 
 def _abstention(questions: Sequence[str], known: Sequence[_Sentence]) -> str:
     mentioned = frozenset().union(*(sentence.passage_stems for sentence in known))
-    words = {word[0]: stems for word in _WORD.finditer(" ".join(questions)) if (stems := _stems(word[0]))}
+    words = {word[0]: stems for word in WORD.finditer(" ".join(questions)) if (stems := key_terms(word[0]))}
     if not words:
         return "I don't know what you are asking about. Please name the subject."
     if missing := [word for word, stems in words.items() if not stems <= mentioned]:

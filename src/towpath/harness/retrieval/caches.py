@@ -1,0 +1,62 @@
+"""What a worker remembers between searches. Every key holds the tenant, so not even a timing tells of another's."""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from towpath.connectors.embedder import Embedder
+from towpath.harness.knowledge.chunks import for_embedding
+from towpath.harness.knowledge.library import Library
+from towpath.schemas.envelope import Part
+
+MAX_VECTOR_BYTES = 8_000_000
+MAX_HIT_BYTES = 16_000_000
+_BYTES_PER_OBJECT = 300  # about what Python spends on an entry or a part, beside its text
+
+Vector = NDArray[np.float32]
+
+
+class VectorCache:
+    """A vector depends on its text alone, so it never goes stale."""
+
+    def __init__(self, embedder: Embedder, max_bytes: int = MAX_VECTOR_BYTES) -> None:
+        self._embedder = embedder
+        self._known: LRUCache[tuple[str, bytes], Vector] = LRUCache(max_bytes, lambda v: v.nbytes + _BYTES_PER_OBJECT)
+
+    async def embed(self, tenant: str, texts: Sequence[str]) -> list[Vector]:
+        keys = {text: (tenant, _digest(text)) for text in texts}
+        found = {text: self._known[key] for text, key in keys.items() if key in self._known}
+        if missing := [text for text in keys if text not in found]:
+            rows = await self._embedder.embed([for_embedding(text) for text in missing])
+            for text, row in zip(missing, rows, strict=True):
+                found[text] = self._known[keys[text]] = row.copy()  # a view would keep its whole batch alive
+        return [found[text] for text in texts]
+
+
+class HitCache:
+    """An entry is under the stamp that the tenant's documents had, so any change to them puts it out of reach."""
+
+    def __init__(self, library: Library, max_bytes: int = MAX_HIT_BYTES) -> None:
+        self._library = library
+        self._known: LRUCache[tuple[str, Hashable, bytes], tuple[Part, ...]] = LRUCache(max_bytes, _size)
+
+    async def get(self, tenant: str, question: str, find: Callable[[], Awaitable[list[Part]]]) -> list[Part]:
+        """`question` must spell out all that `find` depends on, other than the tenant's documents."""
+        # Stamped first: hits that a change overtakes are then filed under a stamp which never comes again.
+        key = (tenant, self._library.stamp(tenant), _digest(question))
+        if (hits := self._known.get(key)) is None:
+            hits = tuple(await find())
+            if _size(hits) <= self._known.maxsize:
+                self._known[key] = hits
+        return list(hits)
+
+
+def _size(hits: tuple[Part, ...]) -> int:
+    return _BYTES_PER_OBJECT + sum(_BYTES_PER_OBJECT + len(hit.text) + len(hit.id) + len(hit.name) for hit in hits)
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).digest()
