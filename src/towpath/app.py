@@ -1,9 +1,10 @@
 """The wiring, in one place."""
 
+import asyncio
 import contextlib
 import random
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,24 +18,27 @@ from towpath.connectors.kafka_config import ClientConfig
 from towpath.connectors.kafka_log import KafkaLog
 from towpath.connectors.log import Log
 from towpath.connectors.store import Store
+from towpath.connectors.token_counts import token_counter
 from towpath.errors import ProjectError
-from towpath.harness.context.briefs import Brief
+from towpath.harness.context.briefs import LOW_TIER, Brief, briefs_for
 from towpath.harness.context.transcripts import Transcripts
 from towpath.harness.delivery.interrupts import Interrupts
 from towpath.harness.delivery.journal import Journal
 from towpath.harness.guards.keys import Keys, local_secret
 from towpath.harness.guards.vault import Vault
 from towpath.harness.knowledge.opening import embedder_for, open_library
+from towpath.harness.memory.notes import tools_of
+from towpath.harness.memory.subjects import Subjects
 from towpath.harness.tools.calls import ToolCalls
 from towpath.project import Project
 from towpath.schemas.envelope import Envelope, Segment
 from towpath.schemas.knowledge import Document
 from towpath.schemas.public import Request, Result, RunStatus
-from towpath.schemas.records import AuditRecord, DeadLetter
+from towpath.schemas.records import AuditRecord, DeadLetter, Recollection
 from towpath.schemas.wire import Wire
 from towpath.settings.project import ModelSettings, Settings
 from towpath.streams.services import Services
-from towpath.topology.routes import INFER, RETRIEVE
+from towpath.topology.routes import ASSEMBLE, INFER, RETRIEVE
 from towpath.topology.topics import Topology
 
 if TYPE_CHECKING:
@@ -60,6 +64,9 @@ class Backend:
 
     def journal(self, worker: str = "command") -> Journal:
         return Journal(self.store, worker, self.settings.delivery)
+
+    def subjects(self) -> Subjects:
+        return Subjects(self.store, self.codec)
 
     def vault(self) -> Vault:
         return Vault(self.store, self.keys, self.settings.pii.regions)
@@ -145,6 +152,7 @@ def schema_uses(topology: Topology) -> dict[str, list[type[Wire]]]:
         **{topic: [DeadLetter] for topic in (*topology.dead_letters.values(), topology.redrives)},
         topology.audit_log: [AuditRecord],
         topology.status: [RunStatus],
+        topology.memories: [Recollection],
         topology.knowledge: [Document],
     }
 
@@ -170,18 +178,24 @@ async def open_services(
     """What the given stages need, and no more. `model` stands in for every configured one."""
     chance = chance or random.Random()
     tiers = {name: dict(project.models_for(agent)) for name, agent in project.agents.items()}
-    briefs = {
-        name: Brief.of(agent, project.prompts[name], tuple(project.tools[t].spec for t in agent.tools), tiers[name])
-        for name, agent in project.agents.items()
+    low = {name: project.settings.models[name] for name in project.settings.tiers.get(LOW_TIER, ())}
+    used = {name: one for tier in (*tiers.values(), low) for name, one in tier.items()}
+    counters = {
+        name: await asyncio.to_thread(token_counter, one.tokenizer, project.root)
+        for name, one in used.items()
+        if one.tokenizer and ASSEMBLE in stages
     }
+    briefs: dict[str, Brief] = {}
+    for name, agent in project.agents.items():
+        tools = tuple(tool.spec for tool in tools_of(agent, project.tools).values())
+        briefs |= briefs_for(agent, project.prompts[name], tools, tiers[name], low, counters)
     async with contextlib.AsyncExitStack() as cleanup:
-        used: Mapping[str, ModelSettings] = {name: one for tier in tiers.values() for name, one in tier.items()}
         models = {}
         for name, settings in used.items() if INFER in stages else ():
             models[name] = model or await _open_model(settings, backend.embedder)
             cleanup.push_async_callback(models[name].close)
         library = retriever = None
-        if RETRIEVE in stages and any(agent.knowledge for agent in project.agents.values()):
+        if RETRIEVE in stages and any(agent.knowledge or agent.examples for agent in project.agents.values()):
             library, retriever = await cleanup.enter_async_context(backend.retrieval())
             await retriever.prepare(agent.retrieval for agent in project.agents.values())
         journal, vault = backend.journal(chance.randbytes(8).hex()), backend.vault()
@@ -196,6 +210,7 @@ async def open_services(
             vault=vault,
             journal=journal,
             transcripts=transcripts,
+            subjects=backend.subjects(),
             interrupts=interrupts,
             tool_calls=ToolCalls(journal, vault, backend.keys, transcripts, interrupts, now_ms, chance),
             briefs=briefs,

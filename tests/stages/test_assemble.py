@@ -141,7 +141,7 @@ async def test_the_oldest_turns_give_way(start):
     model = FunctionModel(lambda _: "Noted.")
     harness = await start(model, **with_window(2000))
     for turn in ("first", "second", "third", "fourth"):
-        await harness.ask("shop", f"{turn} " + "word " * 150, conversation="a")
+        await harness.ask("shop", f"{turn} " + "word " * 135, conversation="a")
 
     shown = re.findall("first|second|third|fourth", sent(model.requests[-1]))
     assert shown == ["second", "third", "fourth"]

@@ -26,6 +26,15 @@ class AnswerRules(Section):
     when_unsure: Literal["ask"] = "ask"
 
 
+class MemoryRules(Section):
+    decisions: int = Field(default=5, ge=0, le=50)
+    """How many of the latest runs with the request's `subject` are shown."""
+    facts: bool = True
+    """Whether a model distils lasting facts about a `subject` from its runs, while the pipeline is idle."""
+    notes: bool = False
+    """Whether the agent gets the tool `write_note`, for a plan and notes that stay with the conversation."""
+
+
 class Agent(Section):
     name: Name
     description: str = ""
@@ -38,6 +47,9 @@ class Agent(Section):
     knowledge: tuple[Name, ...] = ()
     """The knowledge bases to search, as named in `towpath ingest --into`."""
     retrieval: Retrieval = Retrieval()
+    examples: Name | None = None
+    """A base of requests with ideal replies, of which the nearest are shown."""
+    memory: MemoryRules = MemoryRules()
     tools: tuple[Name, ...] = ()
     """Functions marked with @tool."""
     limits: Limits = Limits()

@@ -12,6 +12,10 @@ class Kind:
     EVIDENCE: Final = "evidence"  # id: the chunk; name: its document
     TOOL_CALL: Final = "tool_call"  # id: the call; name: the tool; text: its arguments, as JSON
     TOOL_RESULT: Final = "tool_result"  # id and name: as in the call
+    SUMMARY: Final = "summary"  # of a conversation's earlier turns
+    NOTE: Final = "note"  # name: which
+    DECISION: Final = "decision"
+    FACT: Final = "fact"
     OPAQUE: Final = "opaque"  # name: a provider; text: what it wants back unchanged, encrypted while in an envelope
 
 
@@ -23,6 +27,9 @@ class Role:
     TOOL: Final = "tool"
     RETRIEVAL: Final = "retrieval"
     MEMORY: Final = "memory"  # earlier turns of the conversation: question and answer parts, alternating
+    BACKGROUND: Final = "background"  # a summary, notes, facts and past decisions
+    SUMMARY: Final = "summary"  # made in this run; it stands for the oldest `Layout.summarised` turns
+    EXAMPLES: Final = "examples"  # name: a request; text: its ideal reply
     VALIDATOR: Final = "validator"  # why the answer before it was sent back
 
 
@@ -98,6 +105,10 @@ class Layout(Wire, frozen=True, kw_only=True):
 
     left_out: tuple[str, ...] = ()  # labels of evidence
     memory_turns: int = 0
+    summarised: int = 0  # of the oldest turns, once there is a summary message
+    wants_summary: bool = False  # the next model call is to write it
+    background: int = 0  # parts shown, in order of priority
+    examples: int = 0
     result_chars: int = 0  # of each tool result
     output_tokens: int = 0
 
@@ -114,6 +125,8 @@ class Task(Wire, frozen=True, kw_only=True):
     content_hash: str = ""  # keyed, over the request as it arrived
     conversation: str = ""  # A2A's context id
     conversation_key: str = ""  # keyed, over the conversation as it arrived: its token could change with the vault
+    subject_key: str = ""  # keyed, over whom or what the request is about
+    consolidates_to: int = 0  # set on the consolidator's runs: the time of the last decision that it reads
     metadata: str = "{}"  # JSON
     traceparent: str = ""
     tracestate: str = ""

@@ -28,6 +28,7 @@ class Request(Wire, frozen=True, kw_only=True):
     text: str
     agent: str | None = None
     conversation: str | None = None
+    subject: str | None = None
     continues: str | None = None
     ttl_s: float | None = None
     metadata: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it

@@ -41,3 +41,16 @@ class DeadLetter(Wire, frozen=True, kw_only=True):
     payload: bytes = b""
     payload_blob: str = ""  # holds the payload when that is too large for a record
     redriven: bool = False
+
+
+class Recollection(Wire, frozen=True, kw_only=True):
+    """A past decision about a subject, or all the facts known of it."""
+
+    subject_key: str
+    kind: str  # decision or fact
+    run_id: str
+    at: int  # of the decision; for facts, of the last decision that they cover
+    tenant: str
+    agent: str
+    source: str
+    message: Message

@@ -45,7 +45,9 @@ def source_for(agent: str, sources: Mapping[str, Source], name: str | None = Non
         for key, source in sources.items()
         if source.agent in (None, agent)
         and source.format != "text"
-        and not (source.template or source.filter or source.id or source.conversation or source.metadata)
+        and not (
+            source.template or source.filter or source.id or source.conversation or source.subject or source.metadata
+        )
     ]
     if not fit:
         raise ProjectError(f"no source takes plain requests for `{agent}`; add one to towpath.yaml")

@@ -43,6 +43,8 @@ async def rebuild(backend: Backend) -> Counter[str]:
             counts["ended" if run.ended else "parked" if data else "running"] += 1
             restoring.append(journal.restore(run, identity.id_key(backend.keys, run.tenant, run.id), envelope, data))
         await asyncio.gather(*restoring)
+    async for records in backend.log.read(backend.topology.memories):
+        await asyncio.gather(*(backend.subjects().keep(record.value) for record in records if record.value))
     await backend.store.command("SET", key, epoch_for(backend.keys))
     return counts
 

@@ -24,6 +24,8 @@ class ModelSettings(Section):
     """Without `base_url`, the default is OPENAI_API_KEY or ANTHROPIC_API_KEY in the environment."""
     window: int = Field(default=32_000, ge=512)
     """Tokens of input and output together."""
+    tokenizer: str | None = None
+    """Its tokenizer.json, or the Hugging Face model that has it. Without one, sizes are estimated, on the high side."""
     max_output_tokens: int = Field(default=2048, ge=1)
     timeout: Seconds = 120
 
@@ -82,7 +84,7 @@ class Settings(Section):
     """Python files in the project. The default is tools.py, if it exists."""
     sources: dict[Name, Source] = Field(default_factory=dict)
     """Besides `default`, which reads PREFIX.requests unless it is given here."""
-    documents: dict[Name, DocumentSource] = {}
+    documents: dict[Name, DocumentSource] = Field(default_factory=dict)
     """Upstream topics of documents, besides the one that each tenant has under the prefix."""
     embedding: EmbeddingSettings = EmbeddingSettings()
     stages: dict[StageName, StageSettings] = Field(default_factory=dict)

@@ -111,5 +111,7 @@ class Source(Section):
     """Where the request's id is: a field such as order.id, key() or header('NAME')."""
     conversation: Expression | None = None
     """Where the conversation is, written like `id`."""
+    subject: Expression | None = None
+    """Where the subject is, written like `id`."""
     metadata: dict[str, Expression] = Field(default_factory=dict)
     """Values to copy to the result, each written like `id`."""

@@ -1,22 +1,28 @@
-"""assemble: fit the prompt, the conversation, the evidence and the tool results into the model's window."""
+"""assemble: fit the prompt, memory, examples, evidence and tool results into the model's window."""
 
-from towpath.harness.context.slots import NoRoomError, Room, lay_out
+import asyncio
+from functools import partial
+
+from towpath.harness.context.briefs import summariser_of
+from towpath.harness.context.slots import NoRoomError, lay_out, lay_out_summary, tokens_in
 from towpath.harness.grounding.abstentions import UNSUPPORTED
-from towpath.schemas.envelope import Envelope, Message, Role
+from towpath.schemas.envelope import Envelope, Layout, Message, Role
 from towpath.streams.moves import end, failure, go
+from towpath.streams.remembering import with_memory
 from towpath.streams.services import Services
 from towpath.topology.routes import INFER
 
 
 async def assemble(envelope: Envelope, services: Services) -> Envelope:
-    task, usage = envelope.task, envelope.usage
-    brief = services.brief(task.agent)
-    if task.conversation and not usage.turns:
-        envelope = await _with_memory(envelope, services)
-    room = Room(brief.window, brief.output, task.max_tokens, usage.input_tokens + usage.output_tokens, brief.tokens)
+    task = envelope.task
+    is_first = not envelope.usage.input_tokens
+    if is_first and (task.conversation_key or task.subject_key):
+        envelope = await with_memory(envelope, services)
     messages = await services.transcripts.load(envelope)
+    plan = partial(_plan, envelope, messages, services, may_summarise=is_first and bool(task.conversation_key))
     try:
-        layout = lay_out(messages, room)
+        # A real tokenizer is slow enough to hold other runs up.
+        layout = plan() if services.brief(task.agent).count is tokens_in else await asyncio.to_thread(plan)
     except NoRoomError as error:
         if messages[-1].role == Role.VALIDATOR:  # the request did fit; it is the repair that cannot be paid for
             return end(envelope, UNSUPPORTED)
@@ -24,11 +30,8 @@ async def assemble(envelope: Envelope, services: Services) -> Envelope:
     return go(envelope, INFER, layout=layout)
 
 
-async def _with_memory(envelope: Envelope, services: Services) -> Envelope:
-    key = envelope.task.conversation_key
-    turns = [await services.transcripts.unpack(data) for data in await services.journal.memory(key)]
-    if not turns:
-        return envelope
-    parts = tuple(part for turn in turns for part in turn.parts)
-    tokens = tuple(dict.fromkeys(token for turn in turns for token in turn.tokens))
-    return await services.transcripts.extended(envelope, Message(role=Role.MEMORY, parts=parts, tokens=tokens))
+def _plan(envelope: Envelope, messages: tuple[Message, ...], services: Services, *, may_summarise: bool) -> Layout:
+    room = services.brief(envelope.task.agent).room(envelope)
+    layout = lay_out(messages, room, envelope.layout.summarised)  # first, so that no summary is paid for in vain
+    summariser = services.briefs.get(summariser_of(envelope.task.agent)) if may_summarise else None
+    return (summariser and lay_out_summary(messages, room, summariser.room(envelope))) or layout

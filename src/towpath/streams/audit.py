@@ -1,25 +1,22 @@
 """audit: claim the run's one ending, make its audit records durable, and only then publish its result."""
 
-import contextlib
-
 import msgspec
 from msgspec.structs import replace
 
 from towpath.errors import StepError
 from towpath.harness.audit.chain import hash_of, write_chain
 from towpath.harness.audit.results import RUN_HEADER, encode_public
-from towpath.harness.delivery.journal import Reply
+from towpath.harness.delivery.journal import ConversationUpdate, Reply
 from towpath.harness.delivery.status import moment, status_key, status_of
-from towpath.harness.grounding.marks import MARK
-from towpath.schemas.envelope import Ending, Envelope, Message, Part, Role
+from towpath.harness.memory.subjects import key_of
+from towpath.schemas.envelope import Ending, Envelope
 from towpath.schemas.public import Result, Status
 from towpath.streams.dead_letters import letter_for
 from towpath.streams.moves import cancellation, with_stage
+from towpath.streams.remembering import what_to_remember
 from towpath.streams.services import Services
 from towpath.streams.waiting import until_free
 from towpath.topology.routes import AUDIT
-
-REMEMBERED_CHARS = 4000
 
 
 class Outgoing(msgspec.Struct, frozen=True, array_like=True):
@@ -33,10 +30,11 @@ class Publication(msgspec.Struct, frozen=True):
     """An ending as the journal keeps it, so that whoever finishes it publishes the same bytes."""
 
     before: list[Outgoing]
-    result: Outgoing
+    result: Outgoing | None  # a run of the consolidator has none
     floor: int  # if the result was ever published, it is at this offset or later
     status: Outgoing
-    turn: bytes
+    conversation: ConversationUpdate
+    recollection: bytes
     dead_letter: bool
 
 
@@ -81,7 +79,32 @@ async def _prepare(envelope: Envelope, ending: Ending, services: Services) -> Pu
         letter = letter_for(envelope, ending, services)
         topic = topology.dead_letters[letter.stage]
         before.append(outgoing(topic, letter.id.encode(), codec.encode(letter, topic)))
-    result = Result(
+    remembered = await what_to_remember(envelope, ending, services, now)
+    recollection = codec.encode(remembered.recollection, topology.memories) if remembered.recollection else b""
+    if remembered.recollection:
+        before.append(outgoing(topology.memories, key_of(remembered.recollection), recollection))
+    result = None
+    if not task.consolidates_to:
+        to = topology.results.get(task.source)
+        if to is None:  # another source's topic could belong to another tenant
+            raise StepError("unknown_source", f"this worker has no source `{task.source}`; deploy it, then redrive")
+        value = encode_public(_result(envelope, ending, hash_of(chain[-1]), now), to.topic, to.format, codec)
+        result = outgoing(to.topic, task.request_id.encode(), value)
+    status = status_of(passed, now, ended=True)
+    return Publication(
+        before,
+        result,
+        await log.floor(result.topic, result.partition) if result else 0,
+        outgoing(topology.status, status_key(status), codec.encode(status, topology.status)),
+        remembered.conversation,
+        recollection,
+        ending.dead_letter,
+    )
+
+
+def _result(envelope: Envelope, ending: Ending, audit_hash: str, now_ms: int) -> Result:
+    task = envelope.task
+    return Result(
         id=task.request_id,
         run_id=task.run_id,
         status=ending.status,
@@ -89,45 +112,21 @@ async def _prepare(envelope: Envelope, ending: Ending, services: Services) -> Pu
         citations=ending.citations,
         confidence=ending.confidence,
         usage=envelope.usage,
-        audit_hash=hash_of(chain[-1]),
+        audit_hash=audit_hash,
         metadata=msgspec.json.decode(task.metadata),
         tenant=task.tenant,
         agent=task.agent,
         conversation=task.conversation or None,
         attempt=task.attempt,
-        finished_at=moment(now),
+        finished_at=moment(now_ms),
         error=ending.error,
     )
-    to = topology.results.get(task.source)
-    if to is None:  # another source's topic could belong to another tenant
-        raise StepError("unknown_source", f"this worker has no source `{task.source}`; deploy it, then redrive")
-    published = outgoing(to.topic, task.request_id.encode(), encode_public(result, to.topic, to.format, codec))
-    status = status_of(passed, now, ended=True)
-    return Publication(
-        before,
-        published,
-        await log.floor(published.topic, published.partition),
-        outgoing(topology.status, status_key(status), codec.encode(status, topology.status)),
-        await _turn(envelope, ending, services) if task.conversation else b"",
-        ending.dead_letter,
-    )
-
-
-async def _turn(envelope: Envelope, ending: Ending, services: Services) -> bytes:
-    """What the conversation's next request will see of this one."""
-    with contextlib.suppress(StepError):  # a run that failed on a lost blob must still end
-        messages = await services.transcripts.load(envelope)
-        spoke = ending.status in (Status.ANSWERED, Status.NEEDS_INPUT)
-        texts = messages[0].text, MARK.sub("", ending.text) if spoke else f"(no answer: {ending.status})"
-        parts = tuple(Part(text=t if len(t) <= REMEMBERED_CHARS else f"{t[:REMEMBERED_CHARS]} [cut]") for t in texts)
-        held = {token for message in messages for token in message.tokens}
-        tokens = tuple(sorted(token for token in held if token in parts[0].text or token in parts[1].text))
-        return await services.transcripts.pack(Message(role=Role.MEMORY, parts=parts, tokens=tokens))
-    return b""
 
 
 async def _find(envelope: Envelope, publication: Publication, services: Services) -> int | None:
     result, mark = publication.result, (RUN_HEADER, envelope.task.run_id.encode())
+    if result is None:
+        return None
     found = [
         record.offset
         async for records in services.log.read(result.topic, {result.partition: publication.floor})
@@ -142,11 +141,14 @@ async def _publish(envelope: Envelope, publication: Publication, services: Servi
     if already_at is None:
         for delivery in [log.send(r.topic, r.key, r.value, partition=r.partition) for r in publication.before]:
             await delivery
+        if publication.recollection:  # before the result, so that a request which it prompts is shown it
+            await services.subjects.keep(publication.recollection)
+    if already_at is None and result:
         headers = [(RUN_HEADER, task.run_id), ("traceparent", task.traceparent), ("tracestate", task.tracestate)]
         present = [(name, value.encode()) for name, value in headers if value]
         already_at = await log.send(result.topic, result.key, result.value, partition=result.partition, headers=present)
     # The conversation's next turn waits for what follows, so there it does not linger.
     await log.send(status.topic, status.key, status.value, partition=status.partition, linger=not task.conversation)
-    place = f"{result.topic}:{result.partition}:{already_at}"
-    if await services.journal.finish(task, place, publication.turn, keep_effects=publication.dead_letter):
+    place = f"{result.topic}:{result.partition}:{already_at}" if result else ""
+    if await services.journal.finish(task, place, publication.conversation, keep_effects=publication.dead_letter):
         services.timer_due.set()

@@ -7,24 +7,29 @@ from msgspec.structs import replace
 
 from towpath.connectors.chat import ChatReply, ChatRequest
 from towpath.errors import RetryLaterError
-from towpath.harness.context.render import render, shown_evidence
+from towpath.harness.context.briefs import summariser_of
+from towpath.harness.context.render import render, shown_evidence, to_summarise
 from towpath.harness.context.slots import tokens_in
+from towpath.harness.grounding.abstentions import abstains
 from towpath.harness.guards.keys import Keys
 from towpath.harness.guards.vault import Tokenised, Vault
 from towpath.harness.models.reasoning import sealed, unsealed
 from towpath.harness.models.tiers import ask_tier
-from towpath.schemas.envelope import Ending, Envelope, Kind, Message, Part, Role, Usage
+from towpath.schemas.envelope import Ending, Envelope, Kind, Layout, Message, Part, Role, Usage
 from towpath.schemas.public import Status
 from towpath.streams.moves import breach, end, expiry, go, retry_later
 from towpath.streams.services import Services
-from towpath.topology.routes import TOOL, VALIDATE
+from towpath.topology.routes import ASSEMBLE, TOOL, VALIDATE
 
 
 async def infer(envelope: Envelope, services: Services) -> Envelope:
     task, layout = envelope.task, envelope.layout
-    brief = services.brief(task.agent)
+    brief = services.brief(summariser_of(task.agent) if layout.wants_summary else task.agent)
     messages = await services.transcripts.load(envelope)
-    rendered = render(messages, layout, labels=brief.agent.answer.citations == "required")
+    if layout.wants_summary:
+        rendered = [Message(role=Role.USER, parts=(Part(text=to_summarise(messages, layout.summarised)),))]
+    else:
+        rendered = render(messages, layout, labels=brief.agent.answer.citations == "required")
     request = ChatRequest(
         system=brief.system,
         messages=[unsealed(message, services.keys) for message in rendered],
@@ -43,6 +48,9 @@ async def infer(envelope: Envelope, services: Services) -> Envelope:
 
     message = await _as_message(reply, model, task.tenant, services.vault, services.keys)
     usage = _added(envelope.usage, request, reply, brief.tokens)
+    if layout.wants_summary:  # paid for from the run's tokens, but not one of its turns
+        envelope = replace(envelope, usage=replace(usage, turns=envelope.usage.turns), retries=0, note="")
+        return await _with_summary(envelope, message, services)
     envelope = replace(
         envelope, usage=usage, prompt=brief.prompt.ref, prompt_hash=brief.prompt.hash, retries=0, note=""
     )
@@ -50,6 +58,15 @@ async def infer(envelope: Envelope, services: Services) -> Envelope:
     if reply.stop == "refusal":
         return end(envelope, Ending(status=Status.REFUSED, text="The model refused the request."))
     return go(envelope, TOOL if message.of(Kind.TOOL_CALL) else VALIDATE)
+
+
+async def _with_summary(envelope: Envelope, reply: Message, services: Services) -> Envelope:
+    """A reply that is no summary stands for no turn."""
+    text = reply.text.strip()
+    parts = (Part(kind=Kind.SUMMARY, text=text),) if text and not abstains(text) else ()
+    envelope = await services.transcripts.extended(envelope, replace(reply, role=Role.SUMMARY, parts=parts))
+    summarised = envelope.layout.summarised if parts else 0
+    return go(envelope, ASSEMBLE, layout=Layout(summarised=summarised))
 
 
 async def _as_message(reply: ChatReply, model: str, tenant: str, vault: Vault, keys: Keys) -> Message:

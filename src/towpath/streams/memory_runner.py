@@ -30,6 +30,8 @@ class MemoryRunner:
         while True:
             self._deliver()
             await worker.fire_timers()
+            if not worker.running:
+                await worker.consolidate()
             if worker.broken.done():
                 raise worker.broken.result()
             if worker.running:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from towpath.connectors.log import Record
 from towpath.errors import BadRecordError, StepError
+from towpath.harness.context.briefs import consolidator_of
 from towpath.harness.delivery import identity
 from towpath.harness.delivery.journal import MAX_QUEUED_TURNS, Admission
 from towpath.harness.delivery.status import status_key, status_of
@@ -60,6 +61,37 @@ class Intake:
             request_id = request_id or (error.request_id if isinstance(error, BadRecordError) else "")
             return await self._reject(record, reader, request_id, fault, attempt)
 
+    async def consolidate(self, subject_key: str) -> Envelope | None:
+        """A run like any other, under the same journal, limits and audit, whose outcome is facts and not a result."""
+        services = self._services
+        material = await services.subjects.material(subject_key)
+        brief = services.briefs.get(consolidator_of(material.last.agent)) if material else None
+        if material is None or brief is None:
+            return None
+        last, limits = material.last, brief.agent.limits
+        request_id = f"consolidate-{last.run_id}"
+        position = f"{services.topology.memories}:0:0"
+        run_id = identity.run_id(services.keys, last.tenant, request_id, position, 1)
+        task = Task(
+            run_id=run_id,
+            first_run_id=run_id,
+            request_id=request_id,
+            content_hash=run_id,
+            tenant=last.tenant,
+            agent=consolidator_of(last.agent),
+            source=last.source,
+            position=position,
+            subject_key=subject_key,
+            consolidates_to=last.at,
+            ttl_ms=int(limits.ttl * 1000),
+            max_turns=limits.turns,
+            max_tokens=limits.tokens,
+        )
+        envelope = await services.transcripts.extended(Envelope(task=task, stage=SANITIZE), material.message)
+        with contextlib.suppress(StepError):  # a request has taken the id
+            return await self._claim(go(envelope, ASSEMBLE), "request")
+        return None
+
     async def _first_envelope(self, incoming: Incoming, reader: SourceReader, record: Record, attempt: int) -> Envelope:
         services, request, tenant = self._services, incoming.request, reader.source.tenant
         agent = agent_for(request, reader.source, services.project.agents)
@@ -75,6 +107,7 @@ class Intake:
             content_hash=identity.content_hash(services.keys, agent.name, request),
             conversation=conversation,
             conversation_key=identity.conversation_key(services.keys, tenant, request.conversation or ""),
+            subject_key=identity.subject_key(services.keys, tenant, request.subject or ""),
             metadata=msgspec.json.encode(metadata).decode(),
             traceparent=incoming.traceparent,
             tracestate=incoming.tracestate,
@@ -86,7 +119,7 @@ class Intake:
         )
         message = Message(role=Role.USER, parts=(Part(text=text.text),), tokens=text.tokens)
         envelope = await services.transcripts.extended(Envelope(task=task, stage=SANITIZE), message)
-        return go(envelope, RETRIEVE if agent.knowledge else ASSEMBLE)
+        return go(envelope, RETRIEVE if agent.knowledge or agent.examples else ASSEMBLE)
 
     def _task(self, reader: SourceReader, record: Record, request_id: str, attempt: int) -> Task:
         run_id = identity.run_id(self._services.keys, reader.source.tenant, request_id, record.position, attempt)

@@ -19,6 +19,7 @@ from towpath.harness.delivery.interrupts import Interrupts
 from towpath.harness.delivery.journal import Journal
 from towpath.harness.guards.keys import Keys
 from towpath.harness.guards.vault import Vault
+from towpath.harness.memory.subjects import Subjects
 from towpath.harness.tools.calls import ToolCalls
 from towpath.project import Project
 from towpath.topology.topics import Topology
@@ -39,6 +40,7 @@ class Services:
     vault: Vault
     journal: Journal
     transcripts: Transcripts
+    subjects: Subjects
     interrupts: Interrupts
     tool_calls: ToolCalls
     briefs: Mapping[str, Brief]

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from towpath.connectors.log import MAX_RECORD_BYTES, Record
 from towpath.errors import StepError
-from towpath.harness.delivery.journal import Due, Reply
+from towpath.harness.delivery.journal import ConversationUpdate, Due, Reply
 from towpath.harness.delivery.status import status_key, status_of
 from towpath.harness.tools.calls import FencedError
 from towpath.schemas.envelope import Envelope, Task, Wait
@@ -103,6 +103,13 @@ class Steps:
             await services.log.send(services.topology.parked, _parked_key(due.run_id, parked_at), None, linger=True)
         await services.journal.woken(due.run_id)
 
+    async def on_idle(self) -> None:
+        """Start the consolidator on subjects that have new decisions, if no run is active anywhere."""
+        for subject_key, touched_at in await self._services.subjects.take_unconsolidated(self._services.now_ms()):
+            if envelope := await self._intake.consolidate(subject_key):
+                await self._publish(self._output(envelope), announce=True)
+            await self._services.subjects.handed_over(subject_key, touched_at)
+
     async def _wait_out_rollout(self, task: Task) -> None:
         """A worker that lacks the run's agent or source is probably about to be replaced, and holds the record."""
         services = self._services
@@ -155,7 +162,7 @@ class Steps:
             ending = moves.failure(envelope, fault.code, str(fault), dead_letter=True)
             await dead_letters.post(dead_letters.letter_for(envelope, ending, services), services)
             await self._announce(replace(envelope, ending=ending), ended=True)
-            await services.journal.finish(envelope.task, "", b"", keep_effects=True)
+            await services.journal.finish(envelope.task, "", ConversationUpdate(), keep_effects=True)
             return None
 
     async def _publish(self, output: Output, *, announce: bool = False) -> None:

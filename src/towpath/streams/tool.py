@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from towpath.harness.delivery.status import status_key, status_of
+from towpath.harness.memory.notes import tools_of
 from towpath.harness.tools.calls import Doubt, result_of
 from towpath.schemas.envelope import Envelope, Kind, Message, Part, Role
 from towpath.streams.moves import await_person, breach, end, go, retry_later
@@ -54,7 +55,8 @@ async def _make_calls(
         return [
             result_of(call, f"Not run: a turn has {MAX_CALLS_PER_TURN} calls at most.", failed=True) for call in calls
         ]
-    tools = {name: services.project.tools[name] for name in services.brief(envelope.task.agent).agent.tools}
+    agent = services.brief(envelope.task.agent).agent
+    tools = tools_of(agent, services.project.tools)
     if any(call.name in tools and not tools[call.name].idempotent for call in calls):
         # Should Redis be lost, this is how a rebuild knows that the run may have acted.
         status, topic = status_of(envelope, services.now_ms()), services.topology.status

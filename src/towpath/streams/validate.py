@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from towpath.agents.definition import AnswerRules
-from towpath.harness.context.render import shown_evidence, shown_memory, shown_result
+from towpath.harness.context.render import shown_background, shown_evidence, shown_memory, shown_result
 from towpath.harness.grounding.abstentions import ABSTENTION, UNSUPPORTED, abstains
 from towpath.harness.grounding.citations import Passage, check_citations, invents
 from towpath.harness.grounding.marks import with_plain_marks
-from towpath.schemas.envelope import Ending, Envelope, Layout, Message, Part, Role
+from towpath.schemas.envelope import Ending, Envelope, Kind, Layout, Message, Part, Role
 from towpath.schemas.public import Status
 from towpath.streams.moves import end, go
 from towpath.streams.services import Services
@@ -49,7 +49,8 @@ def _judge(messages: Sequence[Message], layout: Layout, rules: AnswerRules) -> E
 
     passages = _passages(messages, layout)
     answer = with_plain_marks(answer, {label: passage.text for label, passage in passages.items()})
-    asked = "\n".join([*(part.text for part in shown_memory(messages, layout)[::2]), messages[0].text])
+    said = (*shown_memory(messages, layout)[::2], *shown_background(messages, layout))
+    asked = "\n".join([*(part.text for part in said if part.kind != Kind.NOTE), messages[0].text])
     if abstains(answer):
         if invents(answer, passages, f"{asked}\n{_failures(messages)}"):
             return ["The reply has a label, number, link or address that no source has."]

@@ -18,6 +18,7 @@ from towpath.topology.routes import INDEX, SANITIZE
 
 RENEW_EVERY_S = 1.0
 TIMER_POLL_S = 0.25
+IDLE_POLL_S = 5
 MAX_WAKINGS = 2000
 MAX_EXPECTED_RECORDS = 5000  # per partition; one that is paused brings none back
 
@@ -60,6 +61,8 @@ class Worker:
     async def start(self, *, timers: bool = True) -> None:
         await self._renew()
         chores = [self._keep_lease(), self._keep_timers()] if timers else [self._keep_lease()]
+        if timers and SANITIZE in self._lanes:
+            chores.append(self._use_idle_time())
         self._chores = [asyncio.create_task(chore) for chore in chores]
         for chore in self._chores:
             chore.add_done_callback(self._check)
@@ -106,6 +109,9 @@ class Worker:
                 self._spawn(self._wakings, key, self._steps.on_timer(one))
         return len(due)
 
+    async def consolidate(self) -> None:
+        await self._steps.on_idle()
+
     async def drain(self, limit_s: float) -> None:
         self.draining = True
         if running := self.running:
@@ -151,6 +157,11 @@ class Worker:
         while True:
             await asyncio.sleep(RENEW_EVERY_S)
             await self._renew()
+
+    async def _use_idle_time(self) -> None:
+        while not self.draining:
+            await self.consolidate()
+            await asyncio.sleep(IDLE_POLL_S)
 
     async def _keep_timers(self) -> None:
         due = self.services.timer_due

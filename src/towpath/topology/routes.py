@@ -16,7 +16,7 @@ ROUTES: Final[dict[str, dict[str, str]]] = {
     SANITIZE: {RETRIEVE: "", ASSEMBLE: "no knowledge"},
     RETRIEVE: {ASSEMBLE: ""},
     ASSEMBLE: {INFER: ""},
-    INFER: {TOOL: "calls", VALIDATE: "answer"},
+    INFER: {TOOL: "calls", VALIDATE: "answer", ASSEMBLE: "summary"},
     TOOL: {ASSEMBLE: "results"},
     VALIDATE: {AUDIT: "", ASSEMBLE: "repair"},
     AUDIT: {},

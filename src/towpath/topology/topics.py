@@ -10,6 +10,7 @@ INGRESS_DAYS = 3  # raw personal data lives here
 STAGE_DAYS = 7
 DEAD_LETTER_DAYS = 14
 STATUS_DAYS = 30
+MEMORY_DAYS = 365
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +85,7 @@ class Topology:
             Topic(self.status, "where each run stands", endings, _kept(STATUS_DAYS, "compact,delete")),
             Topic(self.parked, "envelopes that wait", 1, _kept(STATUS_DAYS, "compact,delete")),
             Topic(self.knowledge, "documents", 1, _COMPACTED),
-            Topic(self.memories, "what agents remember", 1, _COMPACTED),
+            Topic(self.memories, "what is known of subjects", 1, _kept(MEMORY_DAYS, "compact,delete")),
             Topic(self.schemas, "writers' schemas", 1, _COMPACTED),
             Topic(self.redrives, "dead letters sent back", 1, _kept(STAGE_DAYS)),
             *(

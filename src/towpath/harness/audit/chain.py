@@ -20,7 +20,7 @@ def hash_of(record: bytes) -> str:
 
 def write_chain(envelope: Envelope, at: datetime, codec: Codec, topic: str) -> list[bytes]:
     # The log is kept for good, so it holds nothing that was computed from raw personal data.
-    task = replace(envelope.task, content_hash="", conversation_key="")
+    task = replace(envelope.task, content_hash="", conversation_key="", subject_key="")
     request = AuditRecord(
         run_id=task.run_id, sequence=0, previous="", kind="request", at=moment(task.admitted_at), task=task
     )

@@ -1,15 +1,24 @@
 """What is the same in every call that an agent makes, worked out once."""
 
+import functools
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
-from towpath.agents.definition import Agent
+from towpath import prompts
+from towpath.agents.definition import Agent, AnswerRules, MemoryRules
 from towpath.connectors.chat import ToolSpec
 from towpath.harness.context.render import system_prompt
-from towpath.harness.context.slots import tokens_in
-from towpath.prompts.blocks import Prompt
+from towpath.harness.context.slots import Count, Room, tokens_in
+from towpath.prompts.blocks import Prompt, read_prompt
+from towpath.schemas.envelope import Envelope
 from towpath.settings.project import ModelSettings
+
+LOW_TIER = "low"  # where a project has it, it does the summarising and consolidating
+
+Tier = Mapping[str, ModelSettings]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,11 +31,49 @@ class Brief:
     models: tuple[str, ...]
     window: int  # the smallest in the tier, so that a fallback fits too
     output: int
+    count: Count
 
     @classmethod
-    def of(cls, agent: Agent, prompt: Prompt, tools: tuple[ToolSpec, ...], models: dict[str, ModelSettings]) -> Self:
+    def of(
+        cls, agent: Agent, prompt: Prompt, tools: tuple[ToolSpec, ...], tier: Tier, counters: Mapping[str, Count]
+    ) -> Self:
         system = system_prompt(prompt, agent)
         schemas = "".join(tool.name + tool.description + json.dumps(tool.parameters) for tool in tools)
-        window = min(model.window for model in models.values())
-        output = min(model.max_output_tokens for model in models.values())
-        return cls(agent, prompt, system, tools, tokens_in(system + schemas), tuple(models), window, output)
+        window = min(model.window for model in tier.values())
+        output = min(model.max_output_tokens for model in tier.values())
+        ways = list({counters.get(name, tokens_in) for name in tier})
+        count: Count = ways[0] if len(ways) == 1 else lambda text: max(way(text) for way in ways)
+        return cls(agent, prompt, system, tools, count(system + schemas), tuple(tier), window, output, count)
+
+    def room(self, envelope: Envelope) -> Room:
+        spent = envelope.usage.input_tokens + envelope.usage.output_tokens
+        return Room(self.window, self.output, envelope.task.max_tokens, spent, self.tokens, self.count)
+
+
+def summariser_of(agent: str) -> str:
+    return f"{agent}/summariser"
+
+
+def consolidator_of(agent: str) -> str:
+    return f"{agent}/consolidator"
+
+
+def briefs_for(
+    agent: Agent, prompt: Prompt, tools: tuple[ToolSpec, ...], tier: Tier, low: Tier, counters: Mapping[str, Count]
+) -> dict[str, Brief]:
+    """The agent's own, and those of the helpers that keep its memory. The extractive provider can be neither."""
+    briefs = {agent.name: Brief.of(agent, prompt, tools, tier, counters)}
+    writers = {name: model for name, model in (low or tier).items() if model.provider != "extractive"}
+    forgetful = MemoryRules(decisions=0, facts=False)
+    helper = Agent(name=agent.name, limits=agent.limits, answer=AnswerRules(citations="none"), memory=forgetful)
+    if writers:
+        briefs[summariser_of(agent.name)] = Brief.of(helper, _shipped("summariser"), (), writers, counters)
+    if writers and agent.memory.facts:
+        briefs[consolidator_of(agent.name)] = Brief.of(helper, _shipped("consolidator"), (), writers, counters)
+    return briefs
+
+
+@functools.cache
+def _shipped(name: str) -> Prompt:
+    folder = Path(prompts.__file__).parent
+    return read_prompt(folder, folder / f"{name}.md", f"{name}@1")

@@ -1,19 +1,36 @@
 """Sharing a model's window out between the parts of a prompt."""
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from towpath.harness.context.render import defused, fenced
+from msgspec.structs import replace
+
+from towpath.harness.context import render
 from towpath.schemas.envelope import Layout, Message, Part, Role
 
 BYTES_PER_TOKEN = 3  # fewer than tokenizers reach on prose, so an estimate errs high
+MOST_CHARS_PER_TOKEN = 8  # no more of a result than this is worth measuring
 TOKENS_PER_PART = 8  # what a provider puts around it
-TOKENS_PER_RESULT = 32  # that, its label, and the note that it was cut
+TOKENS_PER_NOTICE = 32  # that, a label, and the words that say what was left out
 MEMORY_SHARE = 0.2
+BACKGROUND_SHARE = 0.2
+EXAMPLES_SHARE = 0.15
 EVIDENCE_SHARE = 0.5
-BUDGET_SHARE = 0.25  # of a run's tokens, for memory, evidence and results in one turn: each turn sends them again
+BUDGET_SHARE = 0.25  # of a run's tokens, for all the slots in one turn: each turn sends them again
 LEAST_OUTPUT_TOKENS = 16
+SUMMARISE_AT = 0.7  # of the slot for earlier turns
+SUMMARISE_AT_TURNS = 40  # before the journal would drop the oldest
+VERBATIM_SHARE = 0.35  # of that slot: the newest turns, which a summary leaves alone
+SUMMARY_SHARE = 0.3
+
+_GIVE_WAY = (Role.MEMORY, Role.RETRIEVAL, Role.BACKGROUND, Role.SUMMARY, Role.EXAMPLES)
+
+Count = Callable[[str], int]
+
+
+def tokens_in(text: str) -> int:
+    return (len(text) if text.isascii() else len(text.encode())) // BYTES_PER_TOKEN + 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +40,13 @@ class Room:
     budget: int  # the run's limit
     spent: int
     instructions: int  # the system prompt and the tools' schemas
+    count: Count = tokens_in
+
+    def cost(self, text: str) -> int:
+        return self.count(text) + TOKENS_PER_PART
+
+    def cost_of(self, part: Part) -> int:
+        return self.cost(part.id + part.name + render.defused(part.text))
 
 
 class NoRoomError(Exception):
@@ -31,70 +55,97 @@ class NoRoomError(Exception):
         self.code = code
 
 
-def tokens_in(text: str) -> int:
-    return (len(text) if text.isascii() else len(text.encode())) // BYTES_PER_TOKEN + 1
-
-
-def lay_out(messages: Sequence[Message], room: Room) -> Layout:
-    """Instructions, the request and the model's own turns are never cut. The rest give way."""
-    memory: Sequence[Part] = ()
-    evidence: list[Part] = []
+def lay_out(messages: Sequence[Message], room: Room, summarised: int = 0) -> Layout:
+    """Instructions, the request and the model's own turns are never cut. The rest give way, and the layout says how."""
+    turns = render.turns_of(messages, Layout(summarised=summarised))
+    evidence = [part for message in messages if message.role == Role.RETRIEVAL for part in message.parts]
     results: list[Part] = []
-    fixed = room.instructions
+    fixed = room.instructions + (TOKENS_PER_NOTICE if turns else 0)
     for message in messages:
-        if message.role == Role.MEMORY:
-            memory = message.parts
-        elif message.role == Role.RETRIEVAL:
-            evidence += message.parts
-        else:
-            for part in message.parts:
-                if message.role == Role.TOOL and not part.failed:
-                    results.append(part)
-                    fixed += tokens_in(part.id + part.name) + TOKENS_PER_RESULT
-                else:
-                    fixed += _cost(part)
+        for part in () if message.role in _GIVE_WAY else message.parts:
+            if message.role == Role.TOOL and not part.failed:
+                results.append(part)
+                fixed += room.count(part.id + part.name) + TOKENS_PER_NOTICE
+            else:
+                fixed += room.cost_of(part)
 
     left = room.budget - room.spent
-    if fixed + LEAST_OUTPUT_TOKENS > room.window:
-        raise NoRoomError("context_overflow", fixed + LEAST_OUTPUT_TOKENS, room.window)
-    if fixed + LEAST_OUTPUT_TOKENS > left:
-        raise NoRoomError("token_limit", fixed + LEAST_OUTPUT_TOKENS, left)
+    _require(fixed + LEAST_OUTPUT_TOKENS, room)
     spare = min(room.window, left) - fixed
     output = min(room.output, max(LEAST_OUTPUT_TOKENS, spare // 2))
-    free = min(spare - output, int(room.budget * BUDGET_SHARE))
+    slots = free = min(spare - output, int(room.budget * BUDGET_SHARE))
 
-    newest_first = [_cost(memory[i]) + _cost(memory[i + 1]) for i in range(len(memory) - 2, -1, -2)]
-    turns, used = _as_many_as_fit(newest_first, int(free * MEMORY_SHARE) if evidence or results else free)
-    free -= used
-    best_first = [tokens_in(fenced(part)) + TOKENS_PER_PART for part in evidence]
+    best_first = [room.cost(render.fenced(part)) for part in evidence]
+    if best_first and not results and best_first[0] > free:  # the model could only guess
+        raise NoRoomError(_binding_limit(room), fixed + output + best_first[0], fixed + output + free)
+    lent = free - (best_first[0] if best_first and not results else 0)  # what the slots before evidence may take
+    costs = (room.cost(render.fenced_memory(part)) for part in render.background_of(messages))
+    background, used = _as_many_as_fit(costs, min(lent, int(slots * BACKGROUND_SHARE)))
+    costs = (room.cost(render.fenced_example(part)) for part in render.examples_of(messages))
+    examples, more = _as_many_as_fit(costs, min(lent - used, int(slots * EXAMPLES_SHARE)))
+    used += more
+    share = int(slots * MEMORY_SHARE) if evidence or results else slots
+    shown_turns, more = _as_many_as_fit(_newest_first(turns, room), min(lent - used, share))
+    free -= used + more
     kept, used = _as_many_as_fit(best_first, int(free * EVIDENCE_SHARE) if results else free)
     return Layout(
         left_out=tuple(part.label for part in evidence[kept:]),
-        memory_turns=turns,
-        result_chars=_fair_share(results, free - used),
+        memory_turns=shown_turns,
+        summarised=summarised,
+        background=background,
+        examples=examples,
+        result_chars=_fair_share(results, free - used, room.count),
         output_tokens=output,
     )
 
 
-def _cost(part: Part) -> int:
-    return tokens_in(part.id + part.name + defused(part.text)) + TOKENS_PER_PART
+def lay_out_summary(messages: Sequence[Message], room: Room, summariser: Room) -> Layout | None:
+    """For a call that summarises the oldest turns, once they fill most of their slot and the run can afford it."""
+    turns = render.turns_of(messages, Layout())
+    slot = min(room.window - min(room.output, room.window // 2), room.budget * BUDGET_SHARE) * MEMORY_SHARE
+    costs = _newest_first(turns, room)
+    if sum(costs) < SUMMARISE_AT * slot and len(costs) < SUMMARISE_AT_TURNS:
+        return None
+    verbatim, _ = _as_many_as_fit(costs[: SUMMARISE_AT_TURNS // 4], int(VERBATIM_SHARE * slot))
+    output = min(summariser.output, int(SUMMARY_SHARE * slot))
+    layout = Layout(wants_summary=True, output_tokens=output)
+    limit = min(summariser.window, (room.budget - room.spent) // 2) - summariser.instructions - output
+    for count in range(len(costs) - max(1, verbatim), 0, -1):
+        if summariser.cost(render.to_summarise(messages, count)) <= limit and output >= LEAST_OUTPUT_TOKENS:
+            return replace(layout, summarised=count)
+    return None
 
 
-def _as_many_as_fit(costs: Sequence[int], limit: int) -> tuple[int, int]:
-    used = 0
-    for count, cost in enumerate(costs):
+def _require(needed: int, room: Room) -> None:
+    if needed > room.window:
+        raise NoRoomError("context_overflow", needed, room.window)
+    if needed > room.budget - room.spent:
+        raise NoRoomError("token_limit", needed, room.budget - room.spent)
+
+
+def _binding_limit(room: Room) -> str:
+    return "context_overflow" if room.window < room.budget * BUDGET_SHARE else "token_limit"
+
+
+def _newest_first(turns: Sequence[Part], room: Room) -> list[int]:
+    return [room.cost_of(turns[index]) + room.cost_of(turns[index + 1]) for index in range(len(turns) - 2, -1, -2)]
+
+
+def _as_many_as_fit(costs: Iterable[int], limit: int) -> tuple[int, int]:
+    count = used = 0
+    for cost in costs:
         if used + cost > limit:
-            return count, used
-        used += cost
-    return len(costs), used
+            break
+        count, used = count + 1, used + cost
+    return count, used
 
 
-def _fair_share(results: Sequence[Part], limit: int) -> int:
+def _fair_share(results: Sequence[Part], limit: int, count: Count) -> int:
     """The most characters that each result may keep: short ones stay whole, and long ones share what is left."""
 
     def cost(chars: int) -> int:
         # Measured, since the start of a result may be denser than the rest. Its framing has paid for the rounding.
-        return sum(tokens_in(defused(part.text[:chars])) - 1 for part in results)
+        return sum(count(render.defused(part.text[:chars])) - 1 for part in results)
 
-    most = min(max((len(part.text) for part in results), default=0), limit * BYTES_PER_TOKEN)
+    most = min(max((len(part.text) for part in results), default=0), limit * MOST_CHARS_PER_TOKEN)
     return most if cost(most) <= limit else bisect.bisect_right(range(most), limit, key=cost) - 1

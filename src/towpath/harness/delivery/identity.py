@@ -22,9 +22,13 @@ def conversation_key(keys: Keys, tenant: str, conversation: str) -> str:
     return _digest(keys, "conversation", tenant, conversation) if conversation else ""
 
 
+def subject_key(keys: Keys, tenant: str, subject: str) -> str:
+    return _digest(keys, "subject", tenant, subject) if subject else ""
+
+
 def content_hash(keys: Keys, agent: str, request: Request) -> str:
     """Keyed, or a short request could be guessed from it. The same for JSON and Avro, whatever the order of keys."""
-    content = agent, request.text, request.conversation or "", request.ttl_s, request.metadata
+    content = agent, request.text, request.conversation or "", request.subject or "", request.ttl_s, request.metadata
     return keys.digest("content", _canonical.encode(content))[:_LENGTH]
 
 

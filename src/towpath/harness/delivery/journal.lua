@@ -8,6 +8,7 @@
 --   lease:WORKER        exists while the worker lives
 --   turns:CONVERSATION  run ids in order; the first is the one that runs
 --   memory:CONVERSATION its latest turns
+--   carried:CONVERSATION its summary and notes
 --   active, timers, cancels   sorted sets of run ids
 
 local KEEP_S, LEASE_MS, PULSE_MS = 30 * 86400, 6000, 2500
@@ -130,6 +131,10 @@ elseif op == 'finish' then
   call('LREM', turns, 1, run)
   if not was_first then return {'done'} end
   if turn ~= '' then
+    local carried, summarised = P .. 'carried:' .. state[2], ARGV[10]
+    if ARGV[9] ~= '' then call('SET', carried, ARGV[9]) end
+    call('EXPIRE', carried, KEEP_S)
+    call('LTRIM', memory, summarised, -1)
     call('RPUSH', memory, turn)
     call('LTRIM', memory, -remembered, -1)
     call('EXPIRE', memory, KEEP_S)

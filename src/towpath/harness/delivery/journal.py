@@ -11,7 +11,7 @@ from towpath.settings.project import Delivery
 LEASE_S = 6  # as in journal.lua
 MAX_QUEUED_TURNS = 10_000  # in one conversation
 WAITING_PER_ACTIVE_RUN = 5  # bounds the parked runs, so that a backlog of conversations stays on its topic too
-REMEMBERED_TURNS = 10
+REMEMBERED_TURNS = 50
 OVERDUE_AFTER_MS = 60_000  # a run still open this long after its deadline has lost its record, and is sent again
 TIMERS_AT_ONCE = 200
 _ENDED_RUN_MS = 8 * 86_400_000  # longer than any copy of its envelopes stays on a topic
@@ -43,6 +43,12 @@ class Reply(NamedTuple):
 class Due(NamedTuple):
     run_id: str
     envelope: bytes
+
+
+class ConversationUpdate(NamedTuple):
+    turn: bytes = b""
+    carried: bytes = b""  # the summary and notes, where they have changed
+    summarised: int = 0  # how many of the oldest turns the summary now stands for
 
 
 class Claim(NamedTuple):
@@ -77,10 +83,11 @@ class Journal:
     async def end(self, envelope: Envelope, data: bytes, publication: bytes, *, is_cancellation: bool) -> Reply:
         return await self._ask("end", envelope.task.run_id, envelope.version, data, publication, int(is_cancellation))
 
-    async def finish(self, task: Task, result_at: str, turn: bytes, *, keep_effects: bool) -> bool:
+    async def finish(self, task: Task, result_at: str, update: ConversationUpdate, *, keep_effects: bool) -> bool:
         """Forget all of a published run but that it is over. Says whether another turn is now due."""
         spent = "" if keep_effects else task.first_run_id
-        reply = await self._ask("finish", task.run_id, result_at, self._keep_ms, spent, turn, REMEMBERED_TURNS)
+        memory = update.turn, REMEMBERED_TURNS, update.carried, update.summarised
+        reply = await self._ask("finish", task.run_id, result_at, self._keep_ms, spent, *memory)
         return reply.verdict == "go"
 
     async def intend(self, envelope: Envelope, call: str, nonce: str, *, may_start: bool, repeatable: bool) -> Reply:
@@ -124,6 +131,10 @@ class Journal:
 
     async def memory(self, conversation: str) -> list[bytes]:
         return list(await self._store.command("LRANGE", f"{self._store.prefix}memory:{conversation}", 0, -1))
+
+    async def carried(self, conversation: str) -> bytes | None:
+        found: bytes | None = await self._store.command("GET", f"{self._store.prefix}carried:{conversation}")
+        return found
 
     async def claim_on(self, id_key: str) -> Claim | None:
         found = await self._store.command("GET", f"{self._store.prefix}id:{id_key}")

@@ -39,7 +39,7 @@ class SourceReader:
         self._codec = codec
         self._regions = regions
         self._holds_requests = source.template is None and source.format != "text"
-        mapped = source.filter or source.id or source.conversation or source.metadata
+        mapped = source.filter or source.id or source.conversation or source.subject or source.metadata
         self._plain_json = source.format == "json" and self._holds_requests and not mapped
 
     async def read(self, record: Record) -> Incoming | None:
@@ -86,6 +86,8 @@ class SourceReader:
             fields = Fields(event.render(source.template) if source.template else event.data)
         if source.conversation:
             fields.conversation = event.select(source.conversation)
+        if source.subject:
+            fields.subject = event.select(source.subject)
         for name, expression in source.metadata.items():
             if (value := event.select(expression)) is not None:
                 fields.metadata = {**(fields.metadata or {}), name: value}

@@ -22,6 +22,7 @@ class Fields(msgspec.Struct, gc=False):
     id: Identifier = None
     agent: str | None = None
     conversation: Identifier = None
+    subject: Identifier = None
     continues: Identifier = None
     ttl_s: float | None = None
     metadata: dict[str, Any] | None = None
@@ -43,6 +44,7 @@ def checked(fields: Fields, id: str) -> Request:
         text=fields.text,
         agent=identifier("agent", fields.agent),
         conversation=identifier("conversation", fields.conversation),
+        subject=identifier("subject", fields.subject),
         continues=identifier("continues", fields.continues),
         ttl_s=fields.ttl_s,
         metadata=fields.metadata or {},

@@ -1,0 +1,1 @@
+"""What outlasts a run: a conversation, and what is known of a subject."""
