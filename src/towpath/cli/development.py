@@ -29,10 +29,13 @@ def develop(project: Project, workers: int) -> None:
         raise ProjectError("this project names its own servers; run `towpath topics apply`, then `towpath worker`")
     # A shell starts its background jobs with SIGINT ignored. A signal is this command's normal end.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), LocalStack(project.state) as stack:
+    graph = reach.wants_local_graph(project.settings)
+    with contextlib.suppress(KeyboardInterrupt), LocalStack(project.state, graph=graph) as stack:
         cluster = reach.cluster_at(project.settings, project.root, stack.endpoints)
         reach.run(topics.apply(cluster))
         stack.announce()
+        if graph:
+            click.echo(f"Neo4j is at {stack.endpoints.neo4j}.", err=True)
         click.echo(f"Kafka is at {stack.endpoints.kafka}. Ctrl-C stops it all.", err=True)
         for name, source in cluster.topology.sources.items():
             to = cluster.topology.results[name]
@@ -50,9 +53,9 @@ def _supervise(stack: LocalStack, root: Path, count: int, exit_limit_s: float) -
         workers.extend(spawn() for _ in range(count))
         while True:
             time.sleep(CHECK_EVERY_S)
-            for name, server in (("Kafka", stack.kafka), ("Redis", stack.redis)):
+            for server in stack.servers:
                 if not server.alive:
-                    log.warning("%s stopped; starting it again", name)
+                    log.warning("%s stopped; starting it again", server.name)
                     server.start()
             for index, (worker, started_at) in enumerate(workers):
                 if not worker.alive:

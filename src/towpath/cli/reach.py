@@ -12,9 +12,11 @@ from pydantic import SecretStr
 
 from towpath.app import Backend, Cluster
 from towpath.cli.workers import worker_beside
+from towpath.errors import ProjectError
 from towpath.local.stack import Endpoints, running, use_or_start
 from towpath.project import STATE_FOLDER, load_project, load_settings
 from towpath.service import topics
+from towpath.settings.graph import Neo4jSettings
 from towpath.settings.project import Settings
 from towpath.settings.servers import KafkaSettings
 
@@ -30,8 +32,24 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 def cluster_at(settings: Settings, root: Path, local: Endpoints | None = None) -> Cluster:
     if local:
         servers = {"kafka": KafkaSettings(bootstrap=local.kafka), "redis": SecretStr(local.redis)}
+        if wants_local_graph(settings):
+            servers["neo4j"] = Neo4jSettings.on_demand(lambda: _local_graph(local))
         settings = settings.model_copy(update=servers)
+    elif wants_local_graph(settings):
+        raise ProjectError("this project names its own `kafka`, so no Neo4j is started; add a `url` under `neo4j`")
     return Cluster(settings, root, root / STATE_FOLDER)
+
+
+def wants_local_graph(settings: Settings) -> bool:
+    return settings.neo4j is not None and not settings.neo4j.url
+
+
+def _local_graph(local: Endpoints) -> Neo4jSettings:
+    if local.start_graph:
+        local = local.start_graph()
+    if not (local.neo4j and local.neo4j_password):
+        raise ProjectError("`towpath dev` was started before `neo4j` was added to towpath.yaml; start it again")
+    return Neo4jSettings(url=local.neo4j, password=SecretStr(local.neo4j_password))
 
 
 @contextlib.contextmanager

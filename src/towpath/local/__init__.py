@@ -1,1 +1,1 @@
-"""Real Apache Kafka and Redis on this machine, with no Docker and no root. Linux and macOS."""
+"""Real Apache Kafka, Redis and Neo4j on this machine, with no Docker and no root. Linux and macOS."""

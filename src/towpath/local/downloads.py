@@ -1,4 +1,4 @@
-"""Fetches the servers: Kafka's jars from Maven Central, Redis from conda-forge.
+"""Fetches the servers: Kafka's and Neo4j's jars from Maven Central, Redis from conda-forge.
 
 The registry clients are imported on use, since every start but the first finds the cache full.
 """
@@ -23,7 +23,7 @@ PARALLEL_DOWNLOADS = 6
 SILENCE_LIMIT_S = 30
 DOWNLOAD_LIMIT_S = 900  # for a whole file: rattler has no limit on silence alone
 
-_REMEDY = "Check the network and HTTPS_PROXY, or name your own `kafka` and `redis` in towpath.yaml."
+_REMEDY = "Check the network and HTTPS_PROXY, or name your own servers in towpath.yaml."
 
 
 class Jar(NamedTuple):
@@ -31,17 +31,26 @@ class Jar(NamedTuple):
     artifact: str
     version: str
     sha256: str
+    classifier: str = ""
 
     @property
     def filename(self) -> str:
-        return f"{self.artifact}-{self.version}.jar"
+        return "-".join(filter(None, (self.artifact, self.version, self.classifier))) + ".jar"
 
 
 def kafka_jars() -> list[Path]:
-    listing = resources.files(__package__).joinpath("kafka-jars.txt").read_text()
+    return _listed_jars("kafka", "Apache Kafka")
+
+
+def neo4j_jars() -> list[Path]:
+    return _listed_jars("neo4j", "Neo4j Community")
+
+
+def _listed_jars(name: str, product: str) -> list[Path]:
+    listing = resources.files(__package__).joinpath(f"{name}-jars.txt").read_text()
     jars = [Jar(*line.replace(":", " ").split()) for line in listing.splitlines() if not line.startswith("#")]
     digest = hashlib.sha256("".join(jar.sha256 for jar in jars).encode()).hexdigest()
-    folder = cached(f"kafka-{digest[:12]}", lambda folder: fetch_jars(jars, folder))
+    folder = cached(f"{name}-{digest[:12]}", lambda folder: fetch_jars(jars, folder, product=product))
     return [folder / jar.filename for jar in jars]
 
 
@@ -49,13 +58,13 @@ def redis_server() -> Path:
     return cached(f"redis-{REDIS_VERSION}", _fetch_redis) / "bin" / "redis-server"
 
 
-def fetch_jars(jars: Sequence[Jar], folder: Path, repository: str | None = None) -> None:
+def fetch_jars(jars: Sequence[Jar], folder: Path, repository: str | None = None, product: str = "jars") -> None:
     """Put each jar in `folder`, from Maven Central unless `repository` is a URL."""
     from jgo.maven import MavenContext
 
     def fetch(jar: Jar) -> None:
         try:
-            path = maven.project(jar.group, jar.artifact).at_version(jar.version).artifact().resolve()
+            path = maven.project(jar.group, jar.artifact).at_version(jar.version).artifact(jar.classifier).resolve()
         except (OSError, RuntimeError) as error:
             raise UnreachableError(f"Cannot download {jar.filename} from Maven Central. {_REMEDY}") from error
         if hashlib.sha256(path.read_bytes()).hexdigest() != jar.sha256:
@@ -65,7 +74,7 @@ def fetch_jars(jars: Sequence[Jar], folder: Path, repository: str | None = None)
             )
         path.rename(folder / jar.filename)
 
-    stderr.print("Downloading Apache Kafka from Maven Central (first start only).")
+    stderr.print(f"Downloading {product} from Maven Central (first start only).")
     with tempfile.TemporaryDirectory(dir=folder) as scratch, _progress() as progress:
         remotes = {"mirror": repository} if repository else None
         maven = MavenContext(repo_cache=Path(scratch), remote_repos=remotes, timeout=SILENCE_LIMIT_S)

@@ -1,4 +1,4 @@
-"""A project's own Kafka and Redis, and how other commands in that project find them.
+"""A project's own Kafka, Redis and Neo4j, and how other commands in that project find them.
 
 One process at a time owns a state folder. An owner that means to stay, as `towpath dev` does, announces
 its endpoints, and other commands join it. An owner that does not announce may stop at any moment, so
@@ -8,9 +8,10 @@ other commands wait their turn. Both facts are kernel locks, and so end with the
 import contextlib
 import fcntl
 import json
+import threading
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -19,8 +20,9 @@ import filelock
 from towpath.errors import ProjectError
 from towpath.local.cache import stderr
 from towpath.local.kafka import LocalKafka
+from towpath.local.neo4j import LocalNeo4j
 from towpath.local.redis import LocalRedis
-from towpath.local.server import free_ports
+from towpath.local.server import Server, free_ports
 
 ENDPOINTS_FILE = "endpoints.json"
 TURN_WAIT_LIMIT_S = 600
@@ -31,6 +33,10 @@ TURN_POLL_INTERVAL_S = 0.1
 class Endpoints:
     kafka: str
     redis: str = field(repr=False)  # holds the password
+    neo4j: str | None = None
+    neo4j_password: str | None = field(default=None, repr=False)
+    # Set where the servers are this process's own, so that it can add Neo4j to them.
+    start_graph: Callable[[], "Endpoints"] | None = field(default=None, repr=False, compare=False)
 
 
 class AlreadyRunningError(ProjectError):
@@ -40,13 +46,19 @@ class AlreadyRunningError(ProjectError):
 
 
 class LocalStack:
-    """Runs both servers, with their data under `state`, for the length of a `with` block."""
+    """Runs the servers, with their data under `state`, for the length of a `with` block.
 
-    def __init__(self, state: Path, *, kafka_properties: Mapping[str, str] = {}) -> None:
+    Neo4j starts with the others if `graph` is set, and otherwise only on `with_graph`.
+    """
+
+    def __init__(self, state: Path, *, kafka_properties: Mapping[str, str] = {}, graph: bool = False) -> None:
         self.state = state.absolute()
-        broker_port, controller_port, redis_port = free_ports(3)
+        broker_port, controller_port, redis_port, neo4j_port = free_ports(4)
         self.kafka = LocalKafka(self.state / "kafka", broker_port, controller_port, kafka_properties)
         self.redis = LocalRedis(self.state / "redis", redis_port)
+        self.neo4j = LocalNeo4j(self.state / "neo4j", neo4j_port)
+        self.servers: list[Server] = [self.kafka, self.redis, *([self.neo4j] if graph else [])]
+        self._starting_graph = threading.Lock()
         self.endpoints = Endpoints(kafka=self.kafka.bootstrap, redis=self.redis.url)
         self._teardown = contextlib.ExitStack()
 
@@ -55,16 +67,26 @@ class LocalStack:
         with contextlib.ExitStack() as teardown:
             teardown.enter_context(_own(self.state))
             (self.state / ENDPOINTS_FILE).unlink(missing_ok=True)
-            for server in (self.kafka, self.redis):
+            for server in (self.kafka, self.redis, self.neo4j):
                 teardown.callback(server.stop)
+            for server in self.servers:
                 server.launch()
             for server in (self.redis, self.kafka):
                 server.wait_until_ready()
+            if self.neo4j in self.servers:
+                self.with_graph()
             self._teardown = teardown.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._teardown.close()
+
+    def with_graph(self) -> Endpoints:
+        """The endpoints, once Neo4j is among them."""
+        with self._starting_graph:
+            self.neo4j.start()
+            self.endpoints = replace(self.endpoints, neo4j=self.neo4j.url, neo4j_password=self.neo4j.password)
+        return self.endpoints
 
     def announce(self) -> None:
         """Let other commands in this project use these servers until the block ends."""
@@ -74,7 +96,7 @@ class LocalStack:
         file = self._teardown.enter_context(draft.open("w"))
         # Locked before it gets its name: the file is current exactly as long as the lock is held.
         fcntl.flock(file, fcntl.LOCK_EX)
-        json.dump(asdict(self.endpoints), file)
+        json.dump({key: value for key, value in asdict(self.endpoints).items() if value}, file)
         file.flush()
         draft.replace(path)
         self._teardown.callback(path.unlink, missing_ok=True)
@@ -87,7 +109,9 @@ def running(state: Path) -> Endpoints | None:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             announced = json.load(file)
-            return Endpoints(kafka=announced["kafka"], redis=announced["redis"])
+            return Endpoints(
+                announced["kafka"], announced["redis"], announced.get("neo4j"), announced.get("neo4j_password")
+            )
     return None
 
 
@@ -96,7 +120,9 @@ def use_or_start(state: Path) -> Iterator[Endpoints]:
     """The announced servers, or else servers that run for this block alone."""
     with contextlib.ExitStack() as teardown:
         try:
-            endpoints = running(state) or teardown.enter_context(LocalStack(state)).endpoints
+            if not (endpoints := running(state)):
+                stack = teardown.enter_context(LocalStack(state))
+                endpoints = replace(stack.endpoints, start_graph=stack.with_graph)
         except AlreadyRunningError as other:
             endpoints = other.endpoints
         yield endpoints
