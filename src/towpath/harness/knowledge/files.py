@@ -36,6 +36,7 @@ TABLES = (".csv", ".tsv")
 _READ = MARKDOWN + TEXT + HTML + BINARY + JSON_LINES + TABLES
 _OTHER_KIND = "only .md, .txt, .html, .pdf, .docx, .csv, .tsv and .jsonl files are read; convert or rename it"
 _OTHER_KINDS = dict.fromkeys((".xlsx", ".xls", ".ods"), "it is a spreadsheet; save each sheet as CSV in UTF-8")
+_NO_BREAK_SPACE = re.compile("[\u00a0\u202f]")
 _TERMINAL_NOISE = re.compile(r"\x1b\[[0-9;]*m|\x00")
 
 
@@ -61,13 +62,21 @@ class Unreadable:
         return f"{self.path}:{self.line}: {self.cause}" if self.line else f"{self.path}: {self.cause}"
 
 
-def read_rows(path: Path, required_fields: Sequence[str]) -> Iterator[Row | Unreadable]:
-    """The rows of a CSV or TSV file, by its suffix, or else of JSON Lines. Each required field becomes a string."""
+def read_rows(path: Path, required_fields: Sequence[str], *, verbatim: bool = False) -> Iterator[Row | Unreadable]:
+    """The rows of a CSV or TSV file, by its suffix, or else of JSON Lines.
+
+    Each required field becomes a string. All but `id` are tidied as documents are, which moves offsets into them.
+    """
     for line, row in _numbered_rows(path, required_fields):
+        if isinstance(row, Unreadable):
+            yield row
+            continue
         try:
-            yield row if isinstance(row, Unreadable) else row | _required(_fields(row), required_fields)
+            values = _required(_fields(row), required_fields)
         except FormatError as error:
             yield Unreadable(path, error.cause, line)
+        else:
+            yield row | {name: value if verbatim or name == "id" else _tidy(value) for name, value in values.items()}
 
 
 def read_documents(paths: Iterable[Path], root: Path | None = None) -> Iterator[SourceDocument | Unreadable]:
@@ -140,8 +149,9 @@ def _file_id(path: Path, root: Path) -> str:
 
 
 def _tidy(text: str) -> str:
-    """One spelling for each accented letter, so that keywords match and an unchanged text keeps its hash."""
-    return unicodedata.normalize("NFC", _TERMINAL_NOISE.sub("", text)).strip()
+    """One spelling for what looks the same, so that keywords match and an unchanged text keeps its hash."""
+    text = _NO_BREAK_SPACE.sub(" ", _TERMINAL_NOISE.sub("", text))
+    return unicodedata.normalize("NFC", "\n".join(line.rstrip() for line in text.split("\n"))).strip()
 
 
 def _file_document(path: Path, name: str) -> SourceDocument | Unreadable:
@@ -222,7 +232,7 @@ def _row_document(row: Row, path: Path, name: str) -> SourceDocument:
 
 def _content_id(name: str, text: str, dates: dict[str, int]) -> str:
     """An id that outlasts sorting the rows or moving the columns, as a row's number would not."""
-    digest = hashlib.sha256(repr((sorted(text.split("\n")), dates)).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(repr((sorted(text.lower().split("\n")), dates)).encode()).hexdigest()[:16]
     # Letters only: a run of digits could be taken for a phone or card number.
     return f"{name}#{digest.translate(str.maketrans('0123456789', 'ghijklmnop'))}"
 

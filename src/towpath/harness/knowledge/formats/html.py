@@ -5,9 +5,11 @@ import warnings
 from pathlib import Path
 
 from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
+from bs4.dammit import EncodingDetector
 from markdownify import MarkdownConverter
 
 from towpath.harness.knowledge.formats.reading import (
+    HAS_NUL,
     MAX_DOCUMENT_BYTES,
     MAX_NESTING_LEVELS,
     TOO_DEEP,
@@ -19,6 +21,7 @@ from towpath.harness.knowledge.formats.reading import (
 MAX_ELEMENTS = 300_000
 MAX_TABLE_CELLS = 300_000  # once merged cells are repeated
 
+_AS_BROWSERS_READ = {"iso-8859-1": "cp1252", "us-ascii": "cp1252", "utf-16": "utf-8", "unicode": "utf-8"}
 _UNSEEN = {"head", "title", "script", "style", "template", "noscript", "nav", "svg", "iframe", "object", "select"}
 _UNSEEN_ROLES = {"navigation", "search", "menu", "menubar"}
 _HIDING_STYLE = re.compile(
@@ -32,18 +35,25 @@ _MARKUP = re.compile(r"^( *)(?=#{1,6}\s|```|~~~|<!--|[=-]{2,}\s*$)", re.MULTILIN
 
 
 def read_html(path: Path) -> Content:
-    return from_html(path.read_bytes())
+    """In the encoding that the page declares. Given bytes, Beautiful Soup would guess, and it misreads short UTF-8."""
+    data = path.read_bytes()
+    declared = EncodingDetector.find_declared_encoding(data, is_html=True) or "utf-8"
+    try:
+        markup = data.decode(_AS_BROWSERS_READ.get(declared, declared))
+    except (UnicodeError, LookupError):
+        raise FormatError("it is not in the encoding that it declares, or in UTF-8 if none; save it as UTF-8") from None
+    if "\0" in markup:
+        raise FormatError(HAS_NUL)
+    return from_html(markup.removeprefix("\ufeff"))
 
 
-def from_html(markup: bytes | str) -> Content:
-    if (markup.count(b"<") if isinstance(markup, bytes) else markup.count("<")) > 2 * MAX_ELEMENTS:
+def from_html(markup: str) -> Content:
+    if markup.count("<") > 2 * MAX_ELEMENTS:
         raise FormatError(f"it has over {MAX_ELEMENTS:,} elements; split it")
     with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
         page = BeautifulSoup(markup, "lxml")
     title = " ".join(page.head.title.get_text().split()) if page.head and page.head.title else ""
     _prune(page)
-    if "\ufffd" * 2 in (words := page.get_text()) or "\0" in words:
-        raise FormatError("it is binary, or not in the encoding that it declares; save it as HTML in UTF-8")
     mains = page.select("main, [role=main]")
     body = mains[0] if len(mains) == 1 else page
     for table in body.find_all("table"):
