@@ -28,7 +28,7 @@ def test_a_new_project_is_filled_searched_and_asked_beside_dev(shop, tmp_path):
 
         assert "`policies` is empty" in run(shop, "search", "policies", QUESTION, status=1).stderr
         (shop / "nothing").mkdir()
-        assert "There is no .md" in run(shop, "ingest", "nothing", "--into", "policies", status=1).stderr
+        assert "There is no document" in run(shop, "ingest", "nothing", "--into", "policies", status=1).stderr
         assert "Loaded 5 documents" in run(shop, "ingest", "knowledge", "--into", "policies").stdout
         assert "five working days" in run(shop, "search", "policies", QUESTION, "--top", 1).stdout
         file = write_rows(tmp_path / "rows.jsonl", a=QUESTION, b="warranty")

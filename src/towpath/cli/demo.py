@@ -40,9 +40,12 @@ def demo() -> None:
 async def _demonstrate(project: "Project", cluster: "Cluster") -> None:
     from towpath.cli.workers import worker_beside
     from towpath.service import ingesting
+    from towpath.topology.routes import INDEX
 
     async with cluster.backend() as backend:
-        counts = await ingesting.load(backend, [project.root / "knowledge"], project.root, "default", BASE)
+        # The worker that answers starts afterwards, so that its index is whole by the first question.
+        async with worker_beside(project, cluster, [INDEX]):
+            counts = await ingesting.load(backend, [project.root / "knowledge"], project.root, "default", BASE)
         click.echo(f"Loaded {counts.documents} shop policies. With no model set, the extractive provider quotes them.")
         async with worker_beside(project, cluster):
             for number, (title, text) in enumerate(QUESTIONS.items(), 1):

@@ -1,49 +1,198 @@
-"""Loading documents, and looking at their versions."""
+"""Loading documents, retiring them, and looking at their versions."""
 
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from towpath.cli.output import counted, emit, inert, json_option, progress
+from towpath.cli.output import counted, emit, inert, json_option, note, progress, table
 from towpath.cli.use import tenant_option
 
 if TYPE_CHECKING:
     from towpath.app import Backend
+    from towpath.harness.knowledge.history import Version
+    from towpath.harness.knowledge.ingest import Counts
+
+HINT_AFTER_S = 30
+COUNTS = ("documents", "added", "unchanged", "retired", "chunks", "unreadable", "failed")
+COLUMNS = ("id", "version", "status", "effective_from", "effective_until", "ingested_at", "chunks")
+
+T = TypeVar("T")
+
+
+def _moment(_context: click.Context, _option: click.Parameter, value: str | None) -> int:
+    from towpath.harness.knowledge.changes import moment_ms
+
+    try:
+        return 0 if value is None else moment_ms(value)
+    except ValueError:
+        raise click.BadParameter("write a date or a time, such as 2030-01-31 or 2030-01-31T09:00+01:00") from None
+
+
+from_option = click.option("--effective-from", callback=_moment, metavar="DATE", help="When it takes effect, in UTC.")
 
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path), metavar="PATH...")
 @click.option("--into", "base", required=True, metavar="BASE")
 @click.option("--public", is_flag=True, help="Store the text as it is, without tokenising personal data.")
+@click.option("--retire-missing", is_flag=True, help="Retire the documents that are no longer under these paths.")
+@from_option
+@click.option("--effective-until", callback=_moment, metavar="DATE", help="When it stops being retrieved, in UTC.")
 @tenant_option
 @json_option
-def ingest(paths: tuple[Path, ...], base: str, public: bool, tenant: str, as_json: bool) -> None:
-    """Load Markdown, text and JSON Lines into a knowledge base."""
-    from towpath.cli import reach
-    from towpath.harness.knowledge.ingest import Counts
+def ingest(paths: tuple[Path, ...], base: str, tenant: str, as_json: bool, **chosen: Any) -> None:
+    """Load files and folders into a knowledge base. What has not changed is skipped."""
     from towpath.service import ingesting
 
-    async def load(backend: "Backend") -> Counts:
-        with progress("Documents", None) as advance:
-            return await ingesting.load(backend, paths, Path.cwd(), tenant, base, public=public, advance=advance)
+    options = ingesting.Options(**chosen)
+    if options.effective_until and options.effective_until <= options.effective_from:
+        raise click.UsageError("--effective-until must be after --effective-from")
 
-    ingesting.check_names(tenant, base)
-    counts = reach.on_backend(load)
+    async def load(backend: "Backend", moved: Callable[[], None]) -> "Counts":
+        with progress("Documents", None) as advance:
+
+            def report(count: int) -> None:
+                moved()
+                advance(count)
+
+            return await ingesting.load(backend, paths, Path.cwd(), tenant, base, options, advance=report)
+
+    counts = _with_indexing(tenant, base, load)
     for problem in counts.problems:
         click.echo(inert(str(problem)), err=True)
     if as_json:
-        emit({"documents": counts.documents, "chunks": counts.chunks, "unreadable": counts.unreadable})
+        emit({name: getattr(counts, name) for name in COUNTS})
     else:
         click.echo(
-            f"Loaded {counted(counts.documents, 'document')} into `{base}`, as {counted(counts.chunks, 'chunk')}."
+            f"Loaded {counted(counts.documents, 'document')} into `{base}`: {counts.added:,} added as "
+            f"{counted(counts.chunks, 'chunk')}, {counts.unchanged:,} unchanged, {counts.retired:,} retired."
         )
+    if counts.failed:
+        click.echo(f"Changes that became dead letters: {counts.failed:,}.", err=True)
     if counts.unreadable:
-        click.echo(f"Files and rows that could not be read: {counts.unreadable:,}.", err=True)
-    elif not counts.documents:
-        click.echo("There is no .md, .txt or .jsonl file there.", err=True)
-    if counts.unreadable or not counts.documents:
+        spared = " Nothing that came from them was retired." if options.retire_missing else ""
+        click.echo(f"Files and rows that could not be read: {counts.unreadable:,}.{spared}", err=True)
+    if counts.unreadable or counts.failed:
+        raise SystemExit(1)
+    if not (counts.documents or options.retire_missing):
+        click.echo("There is no document there.", err=True)
         raise SystemExit(1)
 
 
-commands: list[click.Command] = [ingest]
+@click.group()
+def documents() -> None:
+    """The documents in a knowledge base, and their versions."""
+
+
+@documents.command("list")
+@click.argument("base")
+@tenant_option
+@json_option
+def list_documents(base: str, tenant: str, as_json: bool) -> None:
+    """Show each document's current version, and any that is scheduled."""
+    from towpath.cli import reach
+    from towpath.service import ingesting
+
+    found = reach.on_backend(lambda backend: ingesting.catalogue(backend, tenant, base))
+    _show([row for versions in found for row in _rows(versions) if row["status"] != "superseded"], as_json)
+
+
+@documents.command()
+@click.argument("base")
+@click.argument("document_id", metavar="ID")
+@tenant_option
+@json_option
+def history(base: str, document_id: str, tenant: str, as_json: bool) -> None:
+    """Show every version of one document."""
+    from towpath.cli import reach
+    from towpath.service import ingesting
+
+    _show(_rows(reach.on_backend(lambda backend: ingesting.history(backend, tenant, base, document_id))), as_json)
+
+
+@documents.command()
+@click.argument("base")
+@click.argument("document_id", metavar="ID")
+@from_option
+@tenant_option
+def retire(base: str, document_id: str, effective_from: int, tenant: str) -> None:
+    """Take a document out of retrieval. Its versions stay for audit."""
+    from towpath.service import ingesting
+
+    async def send(backend: "Backend", _moved: Callable[[], None]) -> bool:
+        return await ingesting.retire(backend, tenant, base, document_id, effective_from)
+
+    click.echo("Retired." if _with_indexing(tenant, base, send) else "It was retired already.")
+
+
+def _with_indexing(tenant: str, base: str, use: Callable[["Backend", Callable[[], None]], Awaitable[T]]) -> T:
+    """Like `reach.with_workers`, but a worker of its own only indexes: it needs no model key, and answers nobody."""
+    import asyncio
+
+    from towpath.cli import reach
+    from towpath.cli.workers import worker_beside
+    from towpath.local.stack import running
+    from towpath.project import STATE_FOLDER, load_project, load_settings
+    from towpath.service import ingesting
+    from towpath.topology.routes import INDEX
+
+    root = Path.cwd()
+    settings = load_settings(root)
+    ingesting.check_names(settings, tenant, base)
+    alone = not (settings.kafka or running(root / STATE_FOLDER))
+    project = load_project(root, offline=True) if alone else None
+
+    async def opened(backend: "Backend") -> T:
+        hint = f"No change has been applied yet; is a worker running the `{INDEX}` stage?"
+        idle = asyncio.get_running_loop().call_later(HINT_AFTER_S, note, hint)
+        if alone:
+            idle.cancel()
+        return await use(backend, idle.cancel)
+
+    if project is None:
+        return reach.on_backend(opened)
+
+    with reach.servers(settings, root) as cluster:
+
+        async def beside_worker() -> T:
+            async with worker_beside(project, cluster, [INDEX]), cluster.backend() as backend:
+                return await opened(backend)
+
+        return reach.run(beside_worker())
+
+
+def _rows(versions: Sequence["Version"]) -> list[dict[str, Any]]:
+    from towpath.harness.delivery.status import moment
+    from towpath.harness.knowledge.history import standings
+
+    return [
+        {
+            "id": version.document.id,
+            "version": version.document.version,
+            "status": status,
+            **{
+                name: moment(at) if (at := getattr(version.document, name)) else None
+                for name in ("effective_from", "effective_until", "ingested_at")
+            },
+            "chunks": version.chunks,
+            **{name: getattr(version.document, name) for name in ("title", "retired", "public", "content_hash")},
+            "audit_id": version.stamp.change if version.stamp else None,
+            "audit_hash": version.stamp.audit_hash if version.stamp else None,
+        }
+        for version, status in zip(versions, standings(versions, int(time.time() * 1000)), strict=True)
+    ]
+
+
+def _show(rows: Sequence[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        for row in rows:
+            emit(row)
+    else:
+        cells = [["-" if row[name] is None else row[name] for name in COLUMNS] for row in rows]
+        table(cells, [name.replace("_", " ").upper() for name in COLUMNS])
+
+
+commands: list[click.Command] = [ingest, documents]

@@ -37,7 +37,7 @@ async def work_until_signalled(project: Project, cluster: Cluster, stages: Colle
 
 
 @contextlib.asynccontextmanager
-async def worker_beside(project: Project, cluster: Cluster) -> AsyncIterator[None]:
+async def worker_beside(project: Project, cluster: Cluster, stages: Collection[str] = CONSUMERS) -> AsyncIterator[None]:
     """A worker in this process, for a command that runs without `dev`. Its fault ends the block."""
     from towpath.service.working import work
 
@@ -45,7 +45,7 @@ async def worker_beside(project: Project, cluster: Cluster) -> AsyncIterator[Non
     stop, joined = asyncio.Event(), asyncio.Event()
     try:
         async with asyncio.TaskGroup() as group:
-            worker = group.create_task(work(project, cluster, CONSUMERS, stop, joined.set))
+            worker = group.create_task(work(project, cluster, stages, stop, joined.set))
             await joined.wait()
             try:
                 yield

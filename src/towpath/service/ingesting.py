@@ -1,20 +1,53 @@
-"""Filling a knowledge base."""
+"""Sending changes to a tenant's topic of documents, and waiting until a worker has applied them."""
 
+import asyncio
+import contextlib
+import os
 import re
-from collections.abc import Callable, Iterable
+import secrets
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import msgspec
+from msgspec.structs import replace
+
 from towpath.app import Backend
-from towpath.errors import ProjectError
-from towpath.harness.knowledge.files import read_documents
-from towpath.harness.knowledge.ingest import Counts, ingest
+from towpath.connectors.log import MAX_RECORD_BYTES, Record
+from towpath.errors import ProjectError, StepError
+from towpath.harness.knowledge.changes import MAX_ORIGIN_DEPTH, Change, blob_purpose, change_id, change_key, objection
+from towpath.harness.knowledge.files import SourceDocument, Unreadable, read_documents
+from towpath.harness.knowledge.history import Version, read_history
+from towpath.harness.knowledge.ingest import BATCH_CHARS, BATCH_DOCUMENTS, MAX_PROBLEMS_KEPT, Counts, change_for
+from towpath.harness.knowledge.ledger import Ledger, Receipt
 from towpath.settings.fields import NAME
+from towpath.settings.problems import suggestion
+from towpath.settings.project import Settings
+
+WINDOW_BYTES = 800_000  # sent and not yet applied; an interrupted command leaves no more than this to the workers
+WINDOW_CHANGES = 1000
+INLINE_BYTES = MAX_RECORD_BYTES * 9 // 10
+POLL_S = 0.1
+BLOB_REUSE_MS = 30 * 86_400_000
+
+Pause = Callable[[], Awaitable[object]]
 
 
-def check_names(*names: str) -> None:
-    for name in names:
-        if not re.fullmatch(NAME, name):
-            raise ProjectError(f"`{name}` cannot name a base or a tenant; use up to 64 letters, digits, `_` and `-`")
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    public: bool = False
+    retire_missing: bool = False
+    effective_from: int = 0  # for documents with no such date of their own
+    effective_until: int = 0
+
+
+def check_names(settings: Settings, tenant: str, base: str) -> None:
+    if not re.fullmatch(NAME, base):
+        raise ProjectError(f"`{base}` cannot name a base; use up to 64 letters, digits, `_` and `-`")
+    if tenant not in settings.tenants:
+        remedy = suggestion(tenant, settings.tenants, "name it under `sources` or `documents` in towpath.yaml")
+        raise ProjectError(f"the tenant `{tenant}` has no topic of documents; {remedy}")
 
 
 async def load(
@@ -23,29 +56,204 @@ async def load(
     root: Path,
     tenant: str,
     base: str,
+    options: Options | None = None,
     *,
-    public: bool = False,
     advance: Callable[[int], object] = lambda _: None,
+    pause: Pause | None = None,
 ) -> Counts:
-    vault, reported = backend.vault(), 0
+    """Returns once every document is on the knowledge topic. `pause` is awaited while none has moved."""
+    check_names(backend.settings, tenant, base)
+    options, paths = options or Options(), list(paths)
+    sender, places = _Sender(backend, tenant, advance, pause), _Places(backend, root)
+    source = _located(paths, root)
+    while batch := await asyncio.to_thread(_next_batch, source):
+        for path, item in batch:
+            if isinstance(item, SourceDocument):
+                change = replace(
+                    change_for(item, base),
+                    public=options.public,
+                    origin=places.origin(path),
+                    effective_from=item.effective_from or options.effective_from,
+                    effective_until=item.effective_until or options.effective_until,
+                )
+                if not (problem := objection(change)):
+                    await sender.send(change, path)
+                    continue
+                item = Unreadable(path, problem)
+            sender.counts.note(item)
+            places.doubt(item.path, around=not item.skipped)
+        await sender.flush()
+    await sender.finish()
+    if options.retire_missing:
+        for path in sender.failed_paths:
+            places.doubt(path, around=True)
+        given = {places.origin(path)[0] for path in paths}
+        missing = {
+            head.id
+            async for head in sender.ledger.heads(tenant, base)
+            if given.intersection(head.origin)
+            and not (head.retired or hash(head.id) in sender.present or places.in_doubt(head.origin))
+        }
+        for document_id in sorted(missing):
+            await sender.send(Change(base=base, id=document_id, retire=True), Path(document_id))
+        await sender.finish()
+    return sender.counts
 
-    async def clean(text: str) -> str:
-        return (await vault.tokenise(tenant, text)).text
 
-    def report(counts: Counts) -> None:
-        nonlocal reported
-        advance(counts.documents - reported)
-        reported = counts.documents
+async def retire(backend: Backend, tenant: str, base: str, document_id: str, effective_from: int = 0) -> bool:
+    """False if it had been retired already."""
+    await history(backend, tenant, base, document_id)
+    sender = _Sender(backend, tenant, lambda _: None, None)
+    await sender.send(Change(base=base, id=document_id, retire=True, effective_from=effective_from), Path(document_id))
+    await sender.finish()
+    if sender.counts.failed:
+        raise ProjectError(str(sender.counts.problems[0]))
+    return bool(sender.counts.retired)
 
-    await backend.embedder.load()
-    return await ingest(
-        read_documents(paths, root),
-        log=backend.log,
-        codec=backend.codec,
-        topic=backend.topology.knowledge,
-        embedder=backend.embedder,
-        tenant=tenant,
-        base=base,
-        clean=None if public else clean,
-        progress=report,
-    )
+
+async def catalogue(backend: Backend, tenant: str, base: str) -> list[list[Version]]:
+    """The versions of each document in a base, in order of id."""
+    check_names(backend.settings, tenant, base)
+    found = await read_history(backend.log, backend.codec, backend.topology.knowledge, tenant, base)
+    if not found:
+        raise ProjectError(f"the knowledge base `{base}` is empty; fill it with `towpath ingest PATH --into {base}`")
+    return [found[name] for name in sorted(found)]
+
+
+async def history(backend: Backend, tenant: str, base: str, document_id: str) -> list[Version]:
+    """The id may be given with its personal data, or with the tokens."""
+    known = {versions[0].document.id: versions for versions in await catalogue(backend, tenant, base)}
+    found = known.get(document_id) or known.get((await backend.vault().tokenise(tenant, document_id)).text)
+    if not found:
+        raise ProjectError(f"`{base}` has no document with that id; see `towpath documents list {base}`")
+    return found
+
+
+class _Sender:
+    def __init__(self, backend: Backend, tenant: str, advance: Callable[[int], object], pause: Pause | None) -> None:
+        self.counts = Counts()
+        self.ledger = Ledger(backend.store, backend.log, backend.codec, backend.topology.knowledge)
+        self.present: set[int] = set()  # hashes of the ids as they are stored, to keep a long run small
+        self.failed_paths: set[Path] = set()
+        self._backend, self._tenant, self._advance = backend, tenant, advance
+        self._pause = pause or partial(asyncio.sleep, POLL_S)
+        self._topic = backend.settings.documents_topic(tenant)
+        self._headers = [("towpath-load", secrets.token_hex(8).encode())]  # no earlier run's receipt can match
+        self._queued: list[tuple[Awaitable[int], Record, Path, int]] = []
+        self._open: dict[str, tuple[Path, int]] = {}  # by change id
+        self._bytes = 0
+
+    async def send(self, change: Change, path: Path) -> None:
+        while self._bytes >= WINDOW_BYTES or len(self._open) + len(self._queued) >= WINDOW_CHANGES:
+            await self._collect()
+        log, key, value = self._backend.log, change_key(change.base, change.id), msgspec.json.encode(change)
+        if (size := len(value)) > INLINE_BYTES:
+            value = msgspec.json.encode(replace(change, text="", text_blob=await self._sealed(change.text.encode())))
+        record = Record(self._topic, log.partition_for(self._topic, key), 0, key, value, self._headers)
+        delivery = log.send(self._topic, key, value, partition=record.partition, headers=self._headers)
+        self._queued.append((delivery, record, path, size))
+        self._bytes += size
+
+    async def flush(self) -> None:
+        queued, self._queued = self._queued, []
+        offsets = await asyncio.gather(*(delivery for delivery, *_ in queued))
+        for (_, record, path, size), offset in zip(queued, offsets, strict=True):
+            self._open[change_id(replace(record, offset=offset), self._backend.keys)] = path, size
+
+    async def finish(self) -> None:
+        while self._open or self._queued:
+            await self._collect()
+
+    async def _collect(self) -> None:
+        await self.flush()
+        changes = list(self._open)
+        receipts = zip(changes, await self.ledger.receipts(changes), strict=True)
+        ended = [(self._open.pop(change), receipt) for change, receipt in receipts if receipt]
+        for (path, size), receipt in ended:
+            self._bytes -= size
+            self._count(path, receipt)
+        if ended:
+            self._advance(len(ended))
+        else:
+            await self._pause()
+
+    def _count(self, path: Path, receipt: Receipt) -> None:
+        self.counts.count(receipt)
+        self.present.add(hash(receipt.id))
+        if receipt.outcome == "failed":
+            self.failed_paths.add(path)
+            if self.counts.failed <= MAX_PROBLEMS_KEPT:
+                self.counts.problems.append(Unreadable(path, f"{receipt.cause}; see `towpath dlq list --stage index`"))
+
+    async def _sealed(self, text: bytes) -> str:
+        """Encryption never gives the same bytes twice, so each run over an unchanged book would add a blob."""
+        backend, purpose = self._backend, blob_purpose(self._tenant)
+        key = f"{backend.store.prefix}documents:1:blob:{backend.keys.digest(purpose, text)}"
+        if known := await backend.store.command("GETEX", key, "PX", BLOB_REUSE_MS):
+            with contextlib.suppress(StepError):
+                await backend.blobs.get(known.decode())
+                return str(known.decode())
+        blob = await backend.blobs.put(backend.keys.seal(purpose, text))
+        await backend.store.command("SET", key, blob, "PX", BLOB_REUSE_MS)
+        return blob
+
+
+class _Places:
+    """Where documents were read from. A path may hold personal data, so only keyed digests of it are stored."""
+
+    def __init__(self, backend: Backend, root: Path) -> None:
+        self._keys, self._root = backend.keys, root.resolve()
+        self._unread: set[str] = set()
+        self._partly_read: set[str] = set()
+
+    def origin(self, path: Path) -> tuple[str, ...]:
+        """The path, then each folder whose walk would reach it."""
+        place = _absolute(path)
+        place = place.relative_to(self._root) if place.is_relative_to(self._root) else place
+        digests = []
+        for one in (place, *place.parents)[:MAX_ORIGIN_DEPTH]:
+            digests.append(self._keys.digest("document origin", os.fsencode(one))[:16])
+            if one.name.startswith("."):
+                break
+        return tuple(digests)
+
+    def doubt(self, path: Path, *, around: bool) -> None:
+        """`around` takes in the rows that are known only by a folder above the path."""
+        origin = self.origin(path)
+        self._unread.add(origin[0])
+        self._partly_read.update(origin if around else ())
+
+    def in_doubt(self, origin: Sequence[str]) -> bool:
+        return origin[0] in self._partly_read or not self._unread.isdisjoint(origin)
+
+
+def _absolute(path: Path) -> Path:
+    """A link keeps its own name, as in a document's id."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def _located(paths: Sequence[Path], root: Path) -> Iterator[tuple[Path, SourceDocument | Unreadable]]:
+    """Each with its file where its id names one, and otherwise with the path that was given."""
+    given = root
+
+    def noted() -> Iterator[Path]:
+        nonlocal given
+        for given in paths:  # noqa: UP028
+            yield given
+
+    for item in read_documents(noted(), root):
+        file = root.resolve() / item.id
+        is_file = item.id and file.is_relative_to(_absolute(given)) and os.path.isfile(file)  # noqa: PTH113
+        yield (file if is_file else given), item
+
+
+def _next_batch(
+    source: Iterator[tuple[Path, SourceDocument | Unreadable]],
+) -> list[tuple[Path, SourceDocument | Unreadable]]:
+    batch, chars = [], 0
+    for path, item in source:
+        batch.append((path, item))
+        chars += len(item.text) if isinstance(item, SourceDocument) else 0
+        if chars >= BATCH_CHARS or len(batch) >= BATCH_DOCUMENTS:
+            break
+    return batch

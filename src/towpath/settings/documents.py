@@ -7,3 +7,7 @@ from towpath.settings.sources import DEFAULT_TENANT
 class DocumentSource(Section):
     topic: TopicName
     tenant: Name = DEFAULT_TENANT
+    base: Name | None = None
+    """The base of every document on the topic, whatever its record says."""
+    allow_public: bool = False
+    """Let a record's `public: true` keep its personal data as it is."""

@@ -20,6 +20,7 @@ from towpath.errors import ProjectError
 from towpath.harness.audit.results import decode_result, encode_public
 from towpath.harness.delivery.epoch import check_epoch
 from towpath.harness.guards.keys import Keys
+from towpath.harness.knowledge.ingest import Counts
 from towpath.project import Project, load_project
 from towpath.schemas.public import Request, Result
 from towpath.schemas.records import AuditRecord, DeadLetter
@@ -91,14 +92,18 @@ class Harness:
     async def __aexit__(self, *_: object) -> None:
         await self._cleanup.aclose()
 
-    async def ingest(self, *paths: Path | str, into: str, tenant: str = DEFAULT_TENANT, public: bool = False) -> None:
-        """Paths are taken from the project's folder."""
-        root = self.project.root
-        counts = await ingesting.load(self.backend, [root / path for path in paths], root, tenant, into, public=public)
-        if counts.unreadable:
+    async def ingest(
+        self, *paths: Path | str, into: str, tenant: str = DEFAULT_TENANT, public: bool = False, **options: Any
+    ) -> Counts:
+        """Paths are taken from the project's folder. `options` are `retire_missing` and the dates, in milliseconds."""
+        root, chosen = self.project.root, ingesting.Options(public=public, **options)
+        places = [root / path for path in paths]
+        counts = await ingesting.load(self.backend, places, root, tenant, into, chosen, pause=self._runner.settle)
+        if counts.unreadable or counts.failed:
             raise ProjectError("\n".join(map(str, counts.problems)))
         if self.services.library:
             await self.services.library.catch_up()
+        return counts
 
     async def ask(self, agent: str, text: str, **fields: Any) -> Result:
         """`fields` are those of a request, and `source`."""

@@ -3,23 +3,24 @@
 A chunk is one line that says where it stands (`# Title > Heading`), then a verbatim stretch of one section.
 """
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-
-from markdown_it import MarkdownIt
+from typing import TYPE_CHECKING
 
 from towpath.harness.guards.finder import TOKEN
 from towpath.harness.knowledge.files import SourceDocument
 from towpath.harness.knowledge.sentences import Span, sentence_spans
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 MAX_CHUNK_CHARS = 2400  # tokens alone are no bound: white space costs none, and an endless word costs one
 OVERLAP_TOKENS = 48  # also the size of a heading line, and of the pieces of an overlong sentence
 OVERLAP_CHARS = 400
 
 MAX_VAULT_TOKEN_CHARS = 64
-
-_MARKDOWN = MarkdownIt("commonmark").disable("inline")
 
 
 def for_embedding(text: str) -> str:
@@ -48,6 +49,9 @@ class Chunker:
                 yield place
 
     def _pack(self, heading: str, body: str) -> Iterator[str]:
+        if self._fits(whole := heading + body.strip()):  # most sections, at the cost of one count
+            yield whole
+            return
         spans: list[Span] = []
         for start, end in sentence_spans(body):
             spans += [(start, end)] if self._fits(heading + body[start:end]) else self._pieces(body, start, end)
@@ -98,10 +102,17 @@ class Chunker:
         return len(text) <= OVERLAP_CHARS and self.count_tokens(text) <= OVERLAP_TOKENS
 
 
+@functools.cache
+def _markdown() -> "MarkdownIt":
+    from markdown_it import MarkdownIt  # every worker imports this module, and most never chunk
+
+    return MarkdownIt("commonmark").disable("inline")
+
+
 def _sections(text: str) -> Iterator[tuple[list[str], str]]:
     """Each stretch between two headings, with the headings above it."""
     lines = re.split(r"\r\n?|\n", text)
-    tokens = _MARKDOWN.parse(text)
+    tokens = _markdown().parse(text)
     above: dict[int, str] = {}
     start = 0
     for at, token in enumerate(tokens):

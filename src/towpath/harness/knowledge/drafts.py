@@ -1,0 +1,135 @@
+"""From a change to the records of a version: tokenised, chunked, embedded, and cut into volumes."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from towpath.connectors.log import MAX_RECORD_BYTES
+from towpath.harness.knowledge.changes import Change
+from towpath.harness.knowledge.chunks import Chunker, for_embedding
+from towpath.harness.knowledge.files import SourceDocument
+from towpath.schemas.knowledge import Chunk, Document, chunk_hash
+
+if TYPE_CHECKING:
+    from towpath.connectors.embedder import Embedder
+
+VOLUME_BYTES = MAX_RECORD_BYTES * 3 // 4  # of chunks; the rest is room for the other fields
+POOL_TEXTS = 256  # sorted by length together
+SLICE_TEXTS = 32  # given to the model at once; a query in the same process waits for no more than these
+
+Clean = Callable[[str], Awaitable[str]]
+
+
+class Draft(NamedTuple):
+    """A version that has no number and no vectors yet."""
+
+    document: Document
+    texts: Sequence[str]
+
+
+def state_of(document: Document) -> str:
+    """Equal for two versions only if the second would change nothing."""
+    dates = document.effective_from, document.effective_until
+    facts = () if document.retired else (document.content_hash, document.title, document.public)
+    return hashlib.sha256(msgspec.json.encode([dates, facts])).hexdigest()[:32]
+
+
+class Drafter:
+    """Many documents may be in it at once. Their chunks are then sorted by length, since padding is paid for."""
+
+    def __init__(self, embedder: "Embedder") -> None:
+        self._embedder = embedder
+        self._chunking = asyncio.Lock()  # it is Python for the most part, so more threads would only contend
+        self._waiting: list[tuple[Sequence[str], asyncio.Future[list[bytes]]]] = []
+        self._runner: asyncio.Task[None] | None = None
+
+    async def draft(self, tenant: str, change: Change, clean: Clean | None) -> Draft:
+        """`clean` tokenises personal data."""
+        name, title, text = change.id, change.title, change.text
+        if clean:
+            name, title, text = await clean(name), await clean(title), await clean(text)
+        texts: list[str] = []
+        if not change.retire:
+            async with self._chunking:
+                texts = await asyncio.to_thread(self._chunks, SourceDocument(name, text, title, change.markdown))
+        document = Document(
+            tenant=tenant,
+            base=change.base,
+            id=name,
+            title=title,
+            effective_from=change.effective_from,
+            effective_until=change.effective_until,
+            retired=change.retire,
+            public=clean is None,
+            content_hash=hashlib.sha256(msgspec.json.encode(texts)).hexdigest(),
+        )
+        return Draft(document, texts)
+
+    async def embedded(self, draft: Draft) -> Document:
+        """With all of its chunks, which may be more than a record holds."""
+        vectors: list[bytes] = []
+        for start in range(0, len(draft.texts), POOL_TEXTS):  # so that a book does not hold up the pages behind it
+            vectors += await self._vectors(draft.texts[start : start + POOL_TEXTS])
+        chunks = (
+            Chunk(id=f"{draft.document.id}#{number}", text=text, hash=chunk_hash(text), vector=vector)
+            for number, (text, vector) in enumerate(zip(draft.texts, vectors, strict=True), 1)
+        )
+        return replace(draft.document, chunks=tuple(chunks), embedder=self._embedder.name)
+
+    def _chunks(self, document: SourceDocument) -> list[str]:
+        return list(Chunker(self._embedder.count_tokens, self._embedder.window_tokens).chunks(document))
+
+    async def _vectors(self, texts: Sequence[str]) -> list[bytes]:
+        reply: asyncio.Future[list[bytes]] = asyncio.get_running_loop().create_future()
+        self._waiting.append((texts, reply))
+        if self._runner is None or self._runner.done():
+            self._runner = asyncio.create_task(self._run())
+        return await reply
+
+    async def _run(self) -> None:
+        while self._waiting:
+            texts: list[str] = []
+            replies = []
+            while self._waiting and len(texts) < POOL_TEXTS:
+                asked, reply = self._waiting.pop(0)
+                if not reply.done():
+                    replies.append((reply, slice(len(texts), len(texts) + len(asked))))
+                    texts += map(for_embedding, asked)
+            try:
+                vectors = await self._embed(texts)
+            except Exception as error:
+                for reply, _ in replies:
+                    if not reply.done():
+                        reply.set_exception(error)
+            else:
+                for reply, rows in replies:
+                    if not reply.done():
+                        reply.set_result(vectors[rows])
+
+    async def _embed(self, texts: Sequence[str]) -> list[bytes]:
+        rows = list(range(len(texts)))
+        if len(texts) > SLICE_TEXTS:
+            await asyncio.to_thread(rows.sort, key=lambda row: self._embedder.count_tokens(texts[row]))
+        vectors = [b""] * len(texts)
+        for start in range(0, len(rows), SLICE_TEXTS):
+            some = rows[start : start + SLICE_TEXTS]
+            for row, vector in zip(some, await self._embedder.embed([texts[row] for row in some]), strict=True):
+                vectors[row] = vector.astype("<f4").tobytes()
+        return vectors
+
+
+def volumes_of(whole: Document) -> list[Document]:
+    groups: list[list[Chunk]] = [[]]
+    used = 0
+    for chunk in whole.chunks:
+        size = len(chunk.id.encode()) + len(chunk.text.encode()) + len(chunk.hash) + len(chunk.vector)
+        if used + size > VOLUME_BYTES:
+            groups.append([])
+            used = 0
+        groups[-1].append(chunk)
+        used += size
+    return [replace(whole, volume=at, volumes=len(groups), chunks=tuple(group)) for at, group in enumerate(groups)]
