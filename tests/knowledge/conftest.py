@@ -1,14 +1,21 @@
+import asyncio
 import itertools
+import warnings
+import zlib
 
+import fakeredis
+import numpy as np
 import pytest
 
 from towpath.connectors.codec import Codec
 from towpath.connectors.embedder import Embedder
 from towpath.connectors.memory_log import MemoryLog
+from towpath.connectors.store import Store
+from towpath.errors import UnreachableError
 from towpath.harness.knowledge.files import SourceDocument
 from towpath.harness.knowledge.ingest import ingest
 from towpath.harness.knowledge.library import Library
-from towpath.schemas.knowledge import Document
+from towpath.schemas.knowledge import Chunk, Document, chunk_hash, document_key
 
 TOPIC = "knowledge"
 
@@ -47,15 +54,48 @@ class WatchedLog(MemoryLog):
             yield batch
 
 
-class Shelf:
-    """A knowledge topic, and ways to write and read it."""
+class WordEmbedder(Embedder):
+    """Sums a random direction for each word, at no cost. It can be held up, or made to fail."""
 
-    def __init__(self, log, codec, embedder):
-        self.log, self.codec, self.embedder = log, codec, embedder
+    def __init__(self, name="words", dimensions=32):
+        super().__init__()
+        self.name, self.dimensions = name, dimensions
+        self.embedded = []
+        self.gate = asyncio.Event()
+        self.gate.set()
+        self.fault = None
+
+    def vector(self, text):
+        seeds = [zlib.crc32(f"{self.name} {word}".encode()) for word in text.lower().split() or [""]]
+        total = sum(np.random.default_rng(seed).normal(size=self.dimensions) for seed in seeds)
+        return (total / np.linalg.norm(total)).astype("<f4")
+
+    async def load(self):
+        pass
+
+    def count_tokens(self, text):
+        return len(text.split())
+
+    async def embed(self, texts):
+        self.embedded += texts
+        await self.gate.wait()
+        if self.fault:
+            raise self.fault
+        return np.array([self.vector(text) for text in texts])
+
+
+class Shelf:
+    """A knowledge topic, and ways to write and read it. With `server`, its libraries share one collection."""
+
+    def __init__(self, log, codec, embedder, server=None):
+        self.log, self.codec, self.embedder, self.server = log, codec, embedder, server
+        self.store = Store(fakeredis.FakeAsyncRedis(server=fakeredis.FakeServer(), protocol=2), "test")
         self.libraries = []
+        self.now = 1000
         self._seconds = itertools.count(1)
 
     async def add(self, documents, *, tenant="acme", base="kb", clean=None, **more):
+        """Through `ingest`."""
         if isinstance(documents, dict):
             documents = [SourceDocument(name, text) for name, text in documents.items()]
         wiring = {"log": self.log, "codec": self.codec, "topic": TOPIC, "embedder": self.embedder}
@@ -63,11 +103,50 @@ class Shelf:
             documents, tenant=tenant, base=base, clean=clean, clock=self._seconds.__next__, **wiring, **more
         )
 
-    async def open(self, folder=None):
-        library = Library(self.log, self.codec, TOPIC, folder, self.embedder)
+    def chunk(self, name, text):
+        return Chunk(id=name, text=text, hash=chunk_hash(text), vector=self.embedder.vector(text).tobytes())
+
+    async def put(self, name, *texts, tenant="acme", base="kb", **fields):
+        """One record, exactly as given. The volumes of a document may land on different partitions."""
+        volume = fields.get("volume", 0)
+        chunks = tuple(self.chunk(f"{name}#{volume}.{at}", text) for at, text in enumerate(texts))
+        usual = {"content_hash": "same", "embedder": self.embedder.name, "chunks": chunks}
+        document = Document(tenant=tenant, base=base, id=name, ingested_at=next(self._seconds), **usual | fields)
+        key = document_key(tenant, base, name, document.version, volume)
+        await self.log.send(TOPIC, key, self.codec.encode(document, TOPIC))
+
+    async def erase(self, name, *, tenant="acme", base="kb", version=1, volume=0):
+        await self.log.send(TOPIC, document_key(tenant, base, name, version, volume), None)
+
+    async def open(self, folder=None, *, embedder=None, now_ms=None):
+        embedder, index = embedder or self.embedder, None
+        if self.server:
+            from towpath.connectors.qdrant_server import ServerIndex
+
+            index = ServerIndex(self.server, TOPIC, embedder.name, embedder.dimensions)
+        more = {"store": self.store, "index": index, "now_ms": now_ms or (lambda: self.now)}
+        library = Library(self.log, self.codec, TOPIC, folder, embedder, **more)
         self.libraries.append(library)
         await library.start()
         return library
+
+
+async def found(library, tenant="acme", bases=("kb",)):
+    """The text of every chunk that can be retrieved, sorted."""
+    query = ("", library._embedder.vector("anything").tolist())
+    (hits,) = await library.candidates(tenant, bases, [query], 1000)
+    return sorted(hit.text for hit in hits)
+
+
+async def eventually(look, expected):
+    async with asyncio.timeout(10):
+        while True:
+            try:
+                if await look() == expected:
+                    return
+            except UnreachableError:
+                pass
+            await asyncio.sleep(0.01)
 
 
 @pytest.fixture(scope="session")
@@ -76,9 +155,32 @@ def embedder():
 
 
 @pytest.fixture
-async def shelf(embedder):
-    log = WatchedLog()
-    shelf = Shelf(log, await Codec.open(log, "schemas", {TOPIC: [Document]}), embedder)
-    yield shelf
-    for library in shelf.libraries:
-        await library.close()
+async def shelves():
+    """Makes a shelf for an embedder and a kind of index. The server is the Qdrant client's local mode."""
+    made = []
+
+    async def make(embedder, kind="embedded"):
+        log, server = WatchedLog(), None
+        if kind == "server":
+            from qdrant_client import AsyncQdrantClient
+
+            warnings.filterwarnings("ignore", "Payload indexes have no effect|Local mode performs")
+            server = AsyncQdrantClient(":memory:")
+        made.append(Shelf(log, await Codec.open(log, "schemas", {TOPIC: [Document]}), embedder, server))
+        return made[-1]
+
+    yield make
+    for shelf in made:
+        for library in shelf.libraries:
+            await library.close()
+        await shelf.store.close()
+
+
+@pytest.fixture
+async def shelf(shelves, embedder):
+    return await shelves(embedder)
+
+
+@pytest.fixture(params=["embedded", "server"])
+async def either(shelves, request):
+    return await shelves(WordEmbedder(), request.param)

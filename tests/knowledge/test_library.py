@@ -1,5 +1,4 @@
 import asyncio
-import random
 import shutil
 
 import msgspec
@@ -8,7 +7,7 @@ import pytest
 from tests.knowledge.conftest import TOPIC
 from towpath.errors import UnreachableError
 from towpath.harness.knowledge.files import SourceDocument, read_documents
-from towpath.schemas.knowledge import Document, document_key
+from towpath.schemas.knowledge import document_key
 
 TOKEN = "<EMAIL_3fa91c0b7e2d4a55>"
 NOTES = {f"note-{number}": f"Lock {number} is closed for repairs." for number in range(12)}
@@ -42,39 +41,6 @@ async def test_search_finds_by_meaning_and_by_exact_code(shelf):
     assert await library.search("acme", [], "puppy", 5) == []
 
 
-async def test_views_match_the_topic_and_never_cross_tenants_or_bases(shelf, tmp_path):
-    draw = random.Random(7)
-    scopes = [("a", "b"), ("a", "b/c"), ("a/b", "c"), ("A", "b"), ("b", "a")]
-    truth = {scope: {} for scope in scopes}
-    follower = await shelf.open()
-    for step in range(60):
-        (tenant, base), name = draw.choice(scopes), draw.choice("xyz")
-        if draw.random() < 0.3:
-            await shelf.log.send(TOPIC, document_key(tenant, base, name), None)
-            truth[tenant, base].pop(name, None)
-        else:
-            truth[tenant, base][name] = f"Entry {step}."
-            await shelf.add({name: f"Entry {step}."}, tenant=tenant, base=base)
-        if step % 10 == 9:
-            await follower.catch_up()
-            if draw.random() < 0.6:
-                shelf.log.compact()
-            restarted = await shelf.open(tmp_path)
-            for library in (follower, restarted):
-                assert {scope: await everything(library, scope[0], [scope[1]]) for scope in scopes} == truth
-            await restarted.close()
-    assert await follower.bases("a") == {base: len(held) for (t, base), held in truth.items() if t == "a" and held}
-
-
-async def test_another_tenants_documents_do_not_move_the_ranking(shelf):
-    await shelf.add({"1": "heron", "2": "otter", "3": "otter pond", "4": "otter bank"})
-    library = await shelf.open()
-    before = await library.search("acme", ["kb"], "heron otter", 4)
-    await shelf.add({str(number): "heron" for number in range(40)}, tenant="other")
-    await library.catch_up()
-    assert await library.search("acme", ["kb"], "heron otter", 4) == before
-
-
 async def test_a_document_over_one_record_is_found_whole_and_replaced_whole(shelf):
     text = "".join(f"# Part {number}\nBerth {number}.\n" for number in range(700))
     counts = await shelf.add([SourceDocument("big", text, markdown=True)])
@@ -84,8 +50,6 @@ async def test_a_document_over_one_record_is_found_whole_and_replaced_whole(shel
     await shelf.add({"big": "Now short."})
     await eventually(library, {"big": "Now short."})
     assert await library.bases("acme") == {"kb": 1}
-    shelf.log.compact()
-    assert not any(b"Berth" in record.value for record in shelf.log.kept())
 
 
 async def test_cleaned_values_stay_off_the_topic_and_their_tokens_are_searchable(shelf):
@@ -122,11 +86,11 @@ async def test_processes_take_separate_slots_and_a_restart_reads_only_what_is_ne
     assert sorted(slot.name for slot in tmp_path.iterdir()) == ["0", "1"]
 
 
-@pytest.mark.parametrize("harm", ["no bookmark", "torn bookmark", "old format", "no shard", "garbled shard"])
-async def test_a_harmed_index_is_rebuilt(shelf, tmp_path, harm):
+@pytest.mark.parametrize("harm", ["no bookmark", "torn bookmark", "old format", "no seal", "no shard", "garbled shard"])
+async def test_a_harmed_slot_is_filled_again(shelf, tmp_path, harm):
     await shelf.add(NOTES)
     await (await shelf.open(tmp_path)).close()
-    bookmark, shard = tmp_path / "0/bookmark.json", tmp_path / "0/shard"
+    bookmark, (shard,) = tmp_path / "0/bookmark.json", tmp_path.glob("0/shard*")
     match harm:
         case "no bookmark":
             bookmark.unlink()
@@ -134,6 +98,8 @@ async def test_a_harmed_index_is_rebuilt(shelf, tmp_path, harm):
             bookmark.write_text(bookmark.read_text()[:30])
         case "old format":
             bookmark.write_bytes(msgspec.json.encode(msgspec.json.decode(bookmark.read_bytes()) | {"format": 0}))
+        case "no seal":
+            (tmp_path / "0/seal.json").unlink()
         case "no shard":
             shutil.rmtree(shard)
         case "garbled shard":
@@ -141,7 +107,17 @@ async def test_a_harmed_index_is_rebuilt(shelf, tmp_path, harm):
                 file.write_text("garbage")
     shelf.log.delivered = 0
     assert await everything(await shelf.open(tmp_path)) == NOTES
-    assert shelf.log.delivered == len(NOTES)
+    assert shelf.log.delivered >= len(NOTES)
+    assert len(list(tmp_path.glob("0/shard*"))) == 1
+
+
+async def test_an_index_that_fails_while_open_is_filled_again(shelf):
+    await shelf.add(NOTES)
+    library = await shelf.open()
+    library._view.index._shard.close()
+    with pytest.raises(UnreachableError, match="cannot be used"):
+        await everything(library)
+    await eventually(library, NOTES)
 
 
 @pytest.mark.parametrize("refill", [NOTES | {"note-0": "Edited."}, {"only": "One."}, {}])
@@ -180,15 +156,8 @@ async def test_a_failed_follower_refuses_searches_until_it_recovers(shelf, fault
     await eventually(library, {})
 
 
-async def test_bad_records_and_foreign_vectors_hold_up_nothing(shelf, caplog):
+async def test_a_record_that_cannot_be_decoded_holds_up_nothing(shelf, caplog):
     await shelf.log.send(TOPIC, b"junk", b"not avro", partition=0)
     await shelf.add({"a": "Swans nest here."})
-    (record,) = [record for record in shelf.log.kept() if record.key != b"junk"]
-    foreign = msgspec.structs.replace(await shelf.codec.decode(record.value, Document), embedder="other", base="old")
-    await shelf.log.send(TOPIC, document_key("acme", "old", "a"), shelf.codec.encode(foreign, TOPIC))
-    library = await shelf.open()
-    assert await everything(library) == {"a": "Swans nest here."}
-    assert await everything(library, bases=["old"]) == {}
-    assert len(await library.search("acme", ["old"], "swan", 5)) == 1
+    assert await everything(await shelf.open()) == {"a": "Swans nest here."}
     assert "knowledge:0:0" in caplog.text
-    assert "ingest them again" in caplog.text

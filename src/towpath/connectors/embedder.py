@@ -1,13 +1,16 @@
-"""A small local embedding model. Nothing heavy is imported or fetched until the first use."""
+"""A local embedding model, small by default. Nothing heavy is imported or fetched until the first use."""
 
 import asyncio
+import hashlib
 import logging
 import os
 import threading
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from towpath.errors import UnreachableError
+from towpath.errors import ProjectError, UnreachableError
+from towpath.settings.search import EmbeddingSettings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -16,29 +19,42 @@ if TYPE_CHECKING:
 
     Vectors = NDArray[np.float32]
 
-REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"  # pinned, since stored vectors must match those of queries
-WINDOW_TOKENS = 256  # with the two marks that the tokenizer adds
+BUILT_IN = EmbeddingSettings(
+    model="Xenova/all-MiniLM-L6-v2",
+    revision="751bff37182d3f1213fa05d7196b954e230abad9",  # pinned, since stored vectors must match those of queries
+    file="onnx/model_quantized.onnx",
+)
+MARK_TOKENS = 2  # that the tokenizer adds to a text
 MAX_BATCH_TOKENS = 1024  # padding included; bounds the runtime's memory
 MAX_ROUND_TEXTS = 256  # taken from waiting callers at once, so that the first does not wait for the last
-MAX_TEXT_CHARS = 8000  # far past the window; the rest is not worth tokenising
+MAX_CHARS_PER_TOKEN = 32  # text past this many for each token of the window is not worth tokenising
 MAX_THREADS = 4
 
 
 class Embedder:
-    name = f"{REPOSITORY}:int8"
-    dimensions = 384
-    window_tokens = WINDOW_TOKENS - 2
+    """For any model but the built-in one, `name` and `dimensions` hold only after `load`."""
 
-    def __init__(self) -> None:
+    name = f"{BUILT_IN.model}:int8"  # equal for two embedders only if their vectors can be compared
+    dimensions = 384
+    window_tokens = BUILT_IN.window - MARK_TOKENS
+    rounds_at_once = 1
+
+    def __init__(self, settings: EmbeddingSettings | None = None, root: Path = Path()) -> None:
+        self._settings, self._root = BUILT_IN, root
+        if settings and (settings.model or settings.folder):
+            self._settings, self.name, self.dimensions = settings, settings.model or settings.folder, 0
+            self.window_tokens = settings.window - MARK_TOKENS
         self._model: _Model | None = None
         self._loading = threading.Lock()
         self._waiting: list[tuple[Sequence[str], asyncio.Future[Vectors]]] = []
-        self._runner: asyncio.Task[None] | None = None
+        self._runners: list[asyncio.Task[None]] = []
 
     async def load(self) -> None:
         """Fetch and load the model now, so that the first request does not wait for it."""
         await asyncio.to_thread(self._loaded)
+
+    async def close(self) -> None:
+        """A local model holds no connection."""
 
     def count_tokens(self, text: str) -> int:
         """Blocks: call it in a thread."""
@@ -48,8 +64,9 @@ class Embedder:
         """One row of unit length for each text. Calls that arrive while the model is busy share its next round."""
         reply: asyncio.Future[Vectors] = asyncio.get_running_loop().create_future()
         self._waiting.append((texts, reply))
-        if self._runner is None or self._runner.done():
-            self._runner = asyncio.create_task(self._run())
+        self._runners = [runner for runner in self._runners if not runner.done()]
+        if len(self._runners) < self.rounds_at_once:
+            self._runners.append(asyncio.create_task(self._run()))
         return await reply
 
     async def _run(self) -> None:
@@ -61,7 +78,7 @@ class Embedder:
                 replies.append((reply, slice(len(texts), len(texts) + len(asked))))
                 texts += asked
             try:
-                vectors = await asyncio.to_thread(self._embed, texts)
+                vectors = await self._embed(texts)
             except Exception as error:
                 for reply, _ in replies:
                     if not reply.done():
@@ -71,17 +88,21 @@ class Embedder:
                     if not reply.done():
                         reply.set_result(vectors[rows])
 
-    def _embed(self, texts: Sequence[str]) -> "Vectors":
-        return self._loaded().embed(texts)
+    async def _embed(self, texts: Sequence[str]) -> "Vectors":
+        return await asyncio.to_thread(lambda: self._loaded().embed(texts))
 
     def _loaded(self) -> "_Model":
         with self._loading:
-            self._model = self._model or _Model()
+            if self._model is None:
+                model = _Model(self._settings, self._root)
+                if self._settings is not BUILT_IN:
+                    self.name, self.dimensions = model.identity(), model.dimensions
+                self._model = model
             return self._model
 
 
 class _Model:
-    def __init__(self) -> None:
+    def __init__(self, settings: EmbeddingSettings, root: Path) -> None:
         # ONNX Runtime starts its uploader as it is imported, before its own switch can be called.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime  # type: ignore[import-untyped]
@@ -91,49 +112,86 @@ class _Model:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(MAX_THREADS, os.cpu_count() or 1)
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.log_severity_level = 3
-        vocabulary, weights = _fetch("tokenizer.json"), _fetch("onnx/model_quantized.onnx")
+        options.log_severity_level = 4  # its errors come as exceptions too
+        self._settings = settings
+        self._files = vocabulary, weights = (
+            _find(settings, root, "tokenizer.json"),
+            _find(settings, root, settings.file),
+        )
         try:
             tokenizer = Tokenizer.from_file(vocabulary)
             self._session: Any = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+            self._inputs = [given.name for given in self._session.get_inputs()]
+            tokenizer.padding, tokenizer.truncation = None, Truncation(settings.window)
+            self.tokenizer: CompiledTokenizer = tokenizer.compile()
+            # A full window, so that a model which reads less fails now and not at some long chunk.
+            trial = self.tokenizer.encode("a " * (1 if settings is BUILT_IN else settings.window)).ids
+            self.dimensions = int(self._pooled([trial]).shape[1])
         except Exception as error:  # neither library has a common parent for its errors
-            raise UnreachableError(
-                f"the cached embedding model is damaged; run `hf cache rm model/{REPOSITORY}` and try again"
+            if settings is BUILT_IN:
+                raise UnreachableError(
+                    f"the cached embedding model is damaged; run `hf cache rm model/{settings.model}` and try again"
+                ) from error
+            raise ProjectError(
+                f"the embedding model {settings.model or settings.folder} does not run ({type(error).__name__}); check "
+                f"that {settings.file} is a whole ONNX text encoder, and that it reads {settings.window} tokens"
             ) from error
-        tokenizer.padding, tokenizer.truncation = None, Truncation(WINDOW_TOKENS)
-        self.tokenizer: CompiledTokenizer = tokenizer.compile()
+
+    def identity(self) -> str:
+        """By content, since a branch or a folder can hold another model tomorrow, or on the next machine."""
+        digest = hashlib.sha256()
+        for path in self._files:
+            with Path(path).open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return f"onnx:{digest.hexdigest()[:16]}:{self._settings.pooling}"
 
     def embed(self, texts: Sequence[str]) -> "Vectors":
         import numpy as np
 
-        rows = [self.tokenizer.encode(text[:MAX_TEXT_CHARS]).ids for text in texts]
-        vectors = np.empty((len(rows), Embedder.dimensions), np.float32)
+        most = self._settings.window * MAX_CHARS_PER_TOKEN
+        rows = [self.tokenizer.encode(text[:most]).ids or [0] for text in texts]
+        vectors = np.empty((len(rows), self.dimensions), np.float32)
         longest_first = sorted(range(len(rows)), key=lambda row: -len(rows[row]))  # like lengths waste less padding
         while longest_first:
-            width = len(rows[longest_first[0]])
-            size = MAX_BATCH_TOKENS // width
+            size = max(1, MAX_BATCH_TOKENS // len(rows[longest_first[0]]))
             batch, longest_first = longest_first[:size], longest_first[size:]
-            ids = np.array([rows[row] + [0] * (width - len(rows[row])) for row in batch], np.int64)
-            mask = (np.arange(width) < np.array([[len(rows[row])] for row in batch])).astype(np.int64)
-            inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-            sums = np.einsum("btd,bt->bd", self._session.run(None, inputs)[0], mask.astype(np.float32))
-            vectors[batch] = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+            pooled = self._pooled([rows[row] for row in batch])
+            vectors[batch] = pooled / np.linalg.norm(pooled, axis=1, keepdims=True)
         return vectors
 
+    def _pooled(self, rows: Sequence[list[int]]) -> "Vectors":
+        import numpy as np
 
-def _fetch(file: str) -> str:
-    """The file's path in the Hugging Face cache. Only a file that is not there yet causes a request."""
+        width = max(map(len, rows))
+        ids = np.array([row + [0] * (width - len(row)) for row in rows], np.int64)
+        mask = (np.arange(width) < np.array([[len(row)] for row in rows])).astype(np.int64)
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        states: Vectors = self._session.run(None, {name: inputs[name] for name in self._inputs})[0]
+        if states.ndim == 2:  # the model pools for itself
+            return states
+        if self._settings.pooling == "cls":
+            return states[:, 0]
+        sums: Vectors = np.einsum("btd,bt->bd", states, mask.astype(np.float32))
+        return sums
+
+
+def _find(settings: EmbeddingSettings, root: Path, file: str) -> str:
+    """The file's path, in the folder or the Hugging Face cache. Only one that is not cached yet causes a request."""
+    if settings.folder:
+        path = root / Path(settings.folder).expanduser() / file
+        if not path.is_file():
+            raise ProjectError(f"{path}: no such file; correct `folder` or `file` under `embedding` in towpath.yaml")
+        return str(path)
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
-    cached = try_to_load_from_cache(REPOSITORY, file, revision=REVISION)
-    if isinstance(cached, str):
-        return cached
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it warns at every retry; its progress bar stays
     try:
-        return hf_hub_download(REPOSITORY, file, revision=REVISION)
+        cached = try_to_load_from_cache(settings.model, file, revision=settings.revision)
+        return cached if isinstance(cached, str) else hf_hub_download(settings.model, file, revision=settings.revision)
     except Exception as error:  # the hub's, its HTTP client's or the disk's
+        names = "" if settings is BUILT_IN else "`model`, `revision` and `file` under `embedding`, "
         raise UnreachableError(
-            f"the embedding model {REPOSITORY} could not be downloaded ({type(error).__name__}); check the network "
-            "and the disk, set HF_ENDPOINT to a mirror, or set HF_HOME to a cache that holds it"
+            f"the embedding model {settings.model} could not be downloaded ({type(error).__name__}); check {names}the "
+            "network and the disk, set HF_ENDPOINT to a mirror, or set HF_HOME to a cache that holds it"
         ) from error

@@ -1,168 +1,229 @@
 """Chunks in an embedded Qdrant shard, searched by BM25 and by vector.
 
-Every call blocks, and holds the interpreter lock while it is inside Qdrant. So writes go in small batches, and
-no HNSW graph is built: that is one call, which would stop the whole process until it ends. Search is exact.
+Qdrant holds the interpreter lock while it writes, flushes or optimises, and a worker that stalls loses its lease. So
+writes and flushes are small, and no HNSW graph is built: that is one long call. A search scans 8-bit vectors instead.
+
+The seal file exists only while it describes what is on disk: it is written after a flush, and removed before the
+shard is opened or changed. So whatever a crash leaves has no seal, and starts empty.
 """
 
-import hashlib
-import uuid
-from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import asyncio
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Self, TypeVar
 
+import msgspec
 import qdrant_edge as qdrant
 
-from towpath.errors import TowpathError
-from towpath.schemas.envelope import Kind, Part
-from towpath.schemas.knowledge import Chunk, Document, document_key
+from towpath.connectors.qdrant_chunks import LISTING_POINTS, DamagedIndexError, Hit, Point, Query, layout_of
 
 MAX_WRITE_POINTS = 64
-MIN_CANDIDATES = 50  # from each of the two searches
-MAX_BASES = 10_000
-RRF_K = 5  # small, so that the one chunk with an exact code or token is not buried by those that both lists half like
+MAX_REMOVE_RECORDS = 32
+MAX_UNFLUSHED_POINTS = 4096
 TYPICAL_CHUNK_TERMS = 90
 
-_BM25 = qdrant.Bm25(qdrant.Bm25Config(language="english", ascii_folding=True, avg_len=TYPICAL_CHUNK_TERMS))
+BM25 = qdrant.Bm25(qdrant.Bm25Config(language="english", ascii_folding=True, avg_len=TYPICAL_CHUNK_TERMS))
+
+T = TypeVar("T")
 
 
-class DamagedIndexError(TowpathError):
-    """Qdrant could not read or write its files."""
+class _Seal(msgspec.Struct):
+    layout: str
+    shard: str
+    points: int
 
 
 def terms(text: str) -> frozenset[int]:
     """The stems that BM25 sees in a text, as hashes. Stop words have none."""
-    return frozenset(_BM25.embed_query(text).indices)
+    return frozenset(BM25.embed_query(text).indices)
 
 
-class ChunkIndex:
+class EdgeIndex:
+    shared = False
+
     def __init__(self, folder: Path, embedder: str, dimensions: int) -> None:
-        """Open the shard in `folder`, or create it if there is no such folder."""
+        """No other process may use `folder`."""
         self._folder, self._embedder, self._dimensions = folder, embedder, dimensions
-        with self._guarded():
-            self._shard = qdrant.EdgeShard.load(str(folder)) if folder.exists() else self._create()
+        self._layout, self._seal = layout_of(embedder, dimensions), folder / "seal.json"
+        self._thread = ThreadPoolExecutor(1, "towpath-index")
+        self._shard: qdrant.EdgeShard | None = None
+        self._path = folder / "shard"
+        self._serving = True  # an index that is built aside leaves the seal alone
+        self._sealed = self._damaged = False
+        self._unflushed = 0
 
-    def _create(self) -> qdrant.EdgeShard:
-        self._folder.mkdir(parents=True)
+    async def open(self) -> None:
+        await self._call(self._open)
+
+    def _open(self) -> None:
+        if self._shard is not None and not self._damaged:
+            return
+        self._release()
+        try:
+            seal = msgspec.json.decode(self._seal.read_bytes(), type=_Seal)
+            self._seal.unlink()
+            if seal.layout == self._layout and not self._damaged:
+                self._path = self._folder / seal.shard
+                self._shard = qdrant.EdgeShard.load(str(self._path))
+                if self._count() != seal.points:
+                    self._release()
+        except BaseException:  # a Rust panic is not an Exception
+            self._release()
+        self._sealed = self._damaged = False
+        for left in self._folder.glob("shard*"):
+            if self._shard is None or left != self._path:
+                shutil.rmtree(left, ignore_errors=True)
+        if self._shard is None:
+            self._create()
+
+    def _create(self) -> None:
+        self._path = Path(tempfile.mkdtemp(prefix="shard-", dir=self._folder))
+        eight_bits = qdrant.VectorStorageDatatype.Turbo8
         config = qdrant.EdgeConfig(
-            vectors={"dense": qdrant.EdgeVectorParams(self._dimensions, qdrant.Distance.Dot)},
+            vectors={"dense": qdrant.EdgeVectorParams(self._dimensions, qdrant.Distance.Dot, datatype=eight_bits)},
             sparse_vectors={"bm25": qdrant.EdgeSparseVectorParams(modifier=qdrant.Modifier.Idf)},
             max_search_threads=1,
             wal_enabled=False,  # the topic is the log
         )
-        shard = qdrant.EdgeShard.create(str(self._folder), config)
-        for field in ("tenant", "base", "record", "document"):
-            shard.update(qdrant.UpdateOperation.create_field_index(field, qdrant.PayloadSchemaType.Keyword))
-        return shard
+        self._shard = qdrant.EdgeShard.create(str(self._path), config)
+        for field in ("scope", "record"):
+            self._shard.update(qdrant.UpdateOperation.create_field_index(field, qdrant.PayloadSchemaType.Keyword))
 
-    def put(self, key: bytes, document: Document | None) -> None:
-        """Make `document` all that the index holds for this record key, and drop the document's other versions."""
-        record = _digest(key)
-        with self._guarded():
-            self._delete(qdrant.Filter(must=[_equals("record", record)]))
-            if document is None:
-                return
-            whole = _digest(document_key(document.tenant, document.base, document.id))
-            self._delete(
-                qdrant.Filter(must=[_equals("document", whole)], must_not=[_equals("hash", document.content_hash)])
-            )
-            for at in range(0, len(document.chunks), MAX_WRITE_POINTS):
-                chunks = document.chunks[at : at + MAX_WRITE_POINTS]
-                points = [self._point(record, whole, document, chunk) for chunk in chunks]
-                self._shard.update(qdrant.UpdateOperation.upsert_points(points))
+    async def add(self, points: Sequence[Point]) -> None:
+        for at in range(0, len(points), MAX_WRITE_POINTS):
+            await self._call(partial(self._add, points[at : at + MAX_WRITE_POINTS]))
 
-    def _point(self, record: str, whole: str, document: Document, chunk: Chunk) -> qdrant.Point:
-        vectors: dict[str, list[float] | qdrant.SparseVector | list[list[float]]] = {
-            "bm25": _BM25.embed_document(chunk.text)
-        }
-        if document.embedder == self._embedder and len(chunk.vector) == 4 * self._dimensions:
-            vectors["dense"] = array("f", chunk.vector).tolist()
-        payload = {
-            "tenant": document.tenant,
-            "base": document.base,
-            "record": record,
-            "document": whole,
-            "hash": document.content_hash,
-            "document_id": document.id,
-            "chunk_id": chunk.id,
-            "text": chunk.text,
-        }
-        return qdrant.Point(uuid.UUID(_digest(f"{record}{chunk.id}".encode())), vectors, payload)
-
-    def _delete(self, which: qdrant.Filter) -> None:
-        self._shard.update(qdrant.UpdateOperation.delete_points_by_filter(which))
-
-    def search(self, tenant: str, bases: Sequence[str], text: str, vector: list[float], top: int) -> list[Part]:
-        in_bases = qdrant.FieldCondition("base", match=qdrant.MatchAny(list(bases)))
-        scope = qdrant.Filter(must=[_equals("tenant", tenant), in_bases])
-        # Term rarity is counted in the scope too, or one tenant's documents would move another's ranking.
-        rarity = qdrant.SearchParams(idf=qdrant.IdfParams(scope))
-        limit = max(MIN_CANDIDATES, top)
-        lexical = qdrant.Query.Nearest(_BM25.embed_query(text), using="bm25")
-        request = qdrant.QueryRequest(
-            limit=2 * limit,  # all of them: Qdrant would cut between equal scores at random
-            query=qdrant.Fusion.Rrf(RRF_K),  # type: ignore[arg-type]  # the stubs omit its parent class
-            prefetches=[
-                qdrant.Prefetch(limit, lexical, filter=scope, params=rarity),
-                qdrant.Prefetch(limit, qdrant.Query.Nearest(vector, using="dense"), filter=scope),
-            ],
-            with_payload=True,
-        )
-        with self._guarded():
-            found = [(point.score, point.payload or {}) for point in self._shard.query(request)]
-            return [
-                Part(kind=Kind.EVIDENCE, id=hit["chunk_id"], name=hit["document_id"], text=hit["text"], score=score)
-                for score, hit in sorted(found, key=lambda pair: (-pair[0], pair[1]["chunk_id"]))[:top]
-            ]
-
-    def ranked(self, tenant: str, bases: Sequence[str], text: str, vector: list[float] | None, top: int) -> list[Part]:
-        in_bases = qdrant.FieldCondition("base", match=qdrant.MatchAny(list(bases)))
-        scope = qdrant.Filter(must=[_equals("tenant", tenant), in_bases])
-        if vector is None:
-            query = qdrant.Query.Nearest(_BM25.embed_query(text), using="bm25")
-            params = qdrant.SearchParams(idf=qdrant.IdfParams(scope))
-        else:
-            query, params = qdrant.Query.Nearest(vector, using="dense"), None
-        request = qdrant.QueryRequest(limit=top, query=query, filter=scope, params=params, with_payload=True)
-        with self._guarded():
-            found = [(point.score, point.payload or {}) for point in self._shard.query(request)]
-        return [
-            Part(kind=Kind.EVIDENCE, id=hit["chunk_id"], name=hit["document_id"], text=hit["text"], score=score)
-            for score, hit in sorted(found, key=lambda pair: (-pair[0], pair[1]["chunk_id"]))
+    def _add(self, points: Sequence[Point]) -> None:
+        made = [
+            qdrant.Point(one.id, {"dense": list(one.vector), "bm25": BM25.embed_document(one.text)}, one.payload)
+            for one in points
         ]
+        self._change(qdrant.UpdateOperation.upsert_points(made))
+        self._unflushed += len(points)
+        if self._unflushed >= MAX_UNFLUSHED_POINTS:
+            self._opened().flush()
+            self._unflushed = 0
 
-    def bases(self, tenant: str) -> dict[str, int]:
-        request = qdrant.FacetRequest("base", MAX_BASES, True, qdrant.Filter(must=[_equals("tenant", tenant)]))
-        with self._guarded():
-            return dict(sorted((str(hit.value), hit.count) for hit in self._shard.facet(request).hits if hit.count))
+    async def remove(self, records: Sequence[str]) -> None:
+        for at in range(0, len(records), MAX_REMOVE_RECORDS):
+            which = _among("record", records[at : at + MAX_REMOVE_RECORDS])
+            await self._call(partial(self._change, qdrant.UpdateOperation.delete_points_by_filter(which)))
 
-    def count(self) -> int:
-        with self._guarded():
-            return self._shard.count(qdrant.CountRequest(exact=True))
+    def _change(self, operation: qdrant.UpdateOperation) -> None:
+        if self._sealed:
+            self._seal.unlink(missing_ok=True)
+            self._sealed = False
+        self._opened().update(operation)
 
-    def flush(self) -> None:
-        with self._guarded():
-            self._shard.flush()
+    async def query(self, scopes: Sequence[str], queries: Sequence[Query], limit: int) -> list[list[Hit]]:
+        return await self._call(lambda: [self._ranked(scopes, text, vector, limit) for text, vector in queries])
 
-    def close(self) -> None:
-        with self._guarded():
-            self._shard.close()
+    def _ranked(self, scopes: Sequence[str], text: str, vector: list[float] | None, limit: int) -> list[Hit]:
+        if vector is None:
+            within = [_among("scope", scopes)]
+            query = qdrant.Query.Nearest(BM25.embed_query(text), using="bm25")
+            params = qdrant.SearchParams(idf=qdrant.IdfParams(within[0]))
+        else:
+            within = [_among("scope", [scope]) for scope in scopes]  # faster than one scan of their union
+            query, params = qdrant.Query.Nearest(vector, using="dense"), None
+        hits = [
+            Hit.of(point.score, point.payload)
+            for scope in within
+            for point in self._opened().query(
+                qdrant.QueryRequest(limit, query=query, filter=scope, params=params, with_payload=True)
+            )
+        ]
+        return sorted(hits, reverse=True)[:limit]
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:  # a Rust panic is not an Exception
-            raise DamagedIndexError(
-                f"the search index in {self._folder} cannot be used; check that its disk has room and can be written"
-            ) from error
+    async def holdings(self) -> Counter[str]:
+        held: Counter[str] = Counter()
+        request = qdrant.ScrollRequest(None, LISTING_POINTS, with_payload=["record"])
+        while True:
+            points, more = await self._call(partial(self._opened().scroll, request))
+            held.update(str((point.payload or {}).get("record")) for point in points)
+            if more is None:
+                return held
+            request = qdrant.ScrollRequest(more, LISTING_POINTS, with_payload=["record"])
+
+    async def count(self) -> int:
+        return await self._call(self._count)
+
+    def _count(self) -> int:
+        return self._opened().count(qdrant.CountRequest(exact=True))
+
+    async def flush(self) -> None:
+        await self._call(self._flush)
+
+    def _flush(self) -> None:
+        if self._serving and not self._sealed and not self._damaged:
+            self._opened().flush()
+            seal = _Seal(self._layout, self._path.name, self._count())
+            self._seal.write_bytes(msgspec.json.encode(seal))  # a torn write does not parse
+            self._sealed, self._unflushed = True, 0
+
+    async def aside(self) -> Self:
+        new = type(self)(self._folder, self._embedder, self._dimensions)
+        new._serving = False
+        await new._call(new._create)
+        return new
+
+    async def take_over(self, old: Self) -> None:
+        await old.discard()
+        self._serving = True
+        await self.flush()
+
+    async def discard(self) -> None:
+        await self._end(keep=False)
+
+    async def close(self) -> None:
+        await self._end(keep=True)
+
+    async def _end(self, *, keep: bool) -> None:
+        def end() -> None:
+            try:
+                if keep and not self._damaged:
+                    self._flush()
+                    return
+                if self._serving:
+                    self._seal.unlink(missing_ok=True)
+            finally:
+                self._release()
+            shutil.rmtree(self._path, ignore_errors=True)
+
+        with suppress(DamagedIndexError):  # without a seal, the next start fills it again
+            await self._call(end)
+        self._thread.shutdown(wait=False)
+
+    def _release(self) -> None:
+        shard, self._shard = self._shard, None
+        if shard is not None:
+            with suppress(BaseException):
+                shard.close()
+
+    def _opened(self) -> qdrant.EdgeShard:
+        if self._shard is None:
+            raise DamagedIndexError(f"the search index in {self._folder} is not open")
+        return self._shard
+
+    async def _call(self, work: Callable[[], T]) -> T:
+        def guarded() -> T:
+            try:
+                return work()
+            except BaseException as error:  # a Rust panic is not an Exception, and no signal reaches this thread
+                self._damaged = True
+                raise DamagedIndexError(
+                    f"the search index in {self._folder} cannot be used; check that its disk has room and is writable"
+                ) from error
+
+        return await asyncio.get_running_loop().run_in_executor(self._thread, guarded)
 
 
-def _equals(field: str, value: str) -> qdrant.FieldCondition:
-    return qdrant.FieldCondition(field, match=qdrant.MatchValue(value))
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+def _among(field: str, values: Sequence[str]) -> qdrant.Filter:
+    match = qdrant.MatchValue(values[0]) if len(values) == 1 else qdrant.MatchAny(list(values))
+    return qdrant.Filter(must=[qdrant.FieldCondition(field, match=match)])

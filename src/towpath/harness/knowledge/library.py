@@ -1,147 +1,232 @@
-"""Search over a view of the knowledge topic. Each process keeps its own view, so processes share only the topic."""
+"""Search over a view of the knowledge topic, which follows the topic for as long as the library is open."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+import time
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+
+import msgspec
 
 from towpath.connectors.codec import Codec
 from towpath.connectors.embedder import Embedder
-from towpath.connectors.log import Log, Record
-from towpath.connectors.qdrant_edge import DamagedIndexError
-from towpath.errors import StepError, TowpathError, UnreachableError
+from towpath.connectors.log import Log
+from towpath.connectors.qdrant_chunks import ChunkIndex, DamagedIndexError, Query
+from towpath.connectors.qdrant_edge import EdgeIndex
+from towpath.connectors.store import Store
+from towpath.errors import TowpathError, UnreachableError
 from towpath.harness.knowledge.chunks import for_embedding
-from towpath.harness.knowledge.slot import Anchor, Slot
+from towpath.harness.knowledge.feed import Feed, MovedOnError
+from towpath.harness.knowledge.notices import Notices
+from towpath.harness.knowledge.quarantine import Quarantined
+from towpath.harness.knowledge.slot import Bookmark, Slot
+from towpath.harness.knowledge.view import View
 from towpath.schemas.envelope import Part
-from towpath.schemas.knowledge import Document
 
-RECHECK_S = 60.0  # how often a follower proves that the topic is still the one it has read, and saves the index
+RECHECK_S = 60.0  # how often a follower proves that the topic is still the one it has read, and saves its place
 RETRY_S = 1.0
+NOTICE_POLL_S = 1.0
+REBUILD_RETRY_S = 30.0
 MAX_QUERY_CHARS = 8000
+MIN_CANDIDATES = 50  # from each of the two searches
+RRF_K = 5  # small, so that the one chunk with an exact code or token is not buried by those that both lists half like
 
-T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
 class Library:
-    def __init__(self, log: Log, codec: Codec, topic: str, folder: Path | None, embedder: Embedder) -> None:
+    def __init__(
+        self,
+        log: Log,
+        codec: Codec,
+        topic: str,
+        folder: Path | None,
+        embedder: Embedder,
+        *,
+        store: Store | None = None,
+        index: ChunkIndex | None = None,
+        now_ms: Callable[[], int] | None = None,
+    ) -> None:
+        """Without `index`, an embedded one is kept in `folder`. Without `store`, no other process is told anything."""
         self._log, self._codec, self._topic, self._folder, self._embedder = log, codec, topic, folder, embedder
-        self._thread = ThreadPoolExecutor(1, "towpath-index")  # one, so that no search sees half of a record
-        self._writing = asyncio.Lock()
+        self._notices, self._given_index = Notices(store) if store else None, index
+        self._now_ms = now_ms or (lambda: time.time_ns() // 1_000_000)
+        self._writing, self._rebuilding = asyncio.Lock(), asyncio.Lock()
         self._slot: Slot | None = None
-        self._follower: asyncio.Task[None] | None = None
+        self._view: View | None = None
+        self._generation = ""
+        self._saved: object = None  # what the slot's bookmark was made from
+        self._tasks: list[asyncio.Task[None]] = []
         self._stale = "it is not started"  # why searches are refused; empty while they are served
-        self._damaged = False
         self._turn: asyncio.Timeout | None = None  # ends the follower's wait for records
-        self._other_embedders: set[str] = set()
 
     async def start(self) -> None:
         """Catch up with the topic, then follow it until `close`."""
         try:
-            name, dimensions = self._embedder.name, self._embedder.dimensions
-            self._slot = await self._call(lambda: Slot(self._folder, self._topic, name, dimensions))
-            await self.catch_up()
+            self._slot = slot = await asyncio.to_thread(Slot, self._folder)
+            bookmark = await asyncio.to_thread(slot.load, self._topic)
+            if bookmark is None:
+                bookmark = Bookmark(self._topic, generation=await self._notices.generation() if self._notices else "")
+            self._generation = bookmark.generation
+            index = self._given_index or EdgeIndex(slot.path, self._embedder.name, self._embedder.dimensions)
+            self._view = View(Feed(self._log, self._codec, bookmark), index, self._embedder, self._now_ms)
+            try:
+                await self.catch_up()
+            except DamagedIndexError:  # it opened and then failed; now it starts empty
+                await self.catch_up()
         except BaseException:
             await self.close()
             raise
-        self._follower = asyncio.create_task(self._follow())
+        self._tasks.append(asyncio.create_task(self._follow()))
+        if self._notices:
+            self._tasks.append(asyncio.create_task(self._watch(self._notices)))
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._stale = "it is closed"
+        if view := self._view:
+            await self._save(view)
+            self._view = None
+            await view.index.close()
+        if slot := self._slot:
+            self._slot = None
+            await asyncio.to_thread(slot.close)
 
     async def catch_up(self) -> None:
         """Return once everything that the topic holds now can be found."""
         async with self._writing:
-            slot, ends = self._opened(), await self._log.ends(self._topic)
+            view = self._opened()
             try:
-                resumed = not self._damaged and await self._read_to(ends)
-            except DamagedIndexError:
-                resumed = False
-            if not resumed:
-                logger.warning("the search index does not match %s, and is being rebuilt from it", self._topic)
-                self._stale, self._damaged = "it is being rebuilt", True
-                await self._call(slot.clear)
-                self._damaged = False
-                self._interrupt_follower()
-                await self._read_to(ends)
-            await self._call(lambda: slot.save(ends))
+                await view.catch_up(lambda: self._refuse("it is being read again"))
+                await view.index.flush()
+            except DamagedIndexError as error:
+                self._fell_behind(error)
+                raise
+            await self._save(view)
             self._stale = ""
 
     async def search(self, tenant: str, bases: Sequence[str], text: str, top: int) -> list[Part]:
-        """The best chunks first. Raises `UnreachableError` rather than answer from a view known to be behind."""
+        """The best chunks first, by BM25 and by vector, fused by reciprocal rank."""
         text = text[:MAX_QUERY_CHARS]
         if not bases or top < 1 or not text.strip():
             return []
         vector = (await self._embedder.embed([for_embedding(text)]))[0].tolist()
-        return await self._consult(lambda slot: slot.index.search(tenant, bases, text, vector, top))
+        fused: dict[tuple[str, str], Part] = {}
+        for ranked in await self.candidates(tenant, bases, [(text, None), (text, vector)], max(MIN_CANDIDATES, top)):
+            for rank, part in enumerate(ranked):
+                earlier = fused.get((part.id, part.text))
+                score = 1 / (RRF_K + rank) + (earlier.score if earlier else 0)
+                fused[part.id, part.text] = msgspec.structs.replace(part, score=score)
+        return sorted(fused.values(), key=lambda part: (-part.score, part.id, part.text))[:top]
 
     async def candidates(
-        self, tenant: str, bases: Sequence[str], queries: Sequence[tuple[str, list[float] | None]], top: int
+        self, tenant: str, bases: Sequence[str], queries: Sequence[Query], top: int
     ) -> list[list[Part]]:
-        """One ranked list for each query: by its vector, or without one by BM25 on its text. Scores are raw."""
+        """One ranked list for each query: by its vector, or without one by BM25 on its text. Scores are raw.
+
+        Raises `UnreachableError` rather than answer from a view known to be behind.
+        """
         if not bases or top < 1:
             return [[] for _ in queries]
-        return await self._consult(lambda slot: [slot.index.ranked(tenant, bases, *query, top) for query in queries])
+        if any(vector is not None and len(vector) != self._embedder.dimensions for _, vector in queries):
+            raise ValueError("a query's vector is not from the library's embedder")
+        view = await self._current()
+        try:
+            ranked = await view.candidates(tenant, bases, [(t[:MAX_QUERY_CHARS], v) for t, v in queries], top)
+        except (DamagedIndexError, RuntimeError) as error:
+            if view is not self._view:  # a rebuild took its index away
+                return await self.candidates(tenant, bases, queries, top)
+            self._fell_behind(error)
+            raise self._behind() from error
+        while view.unreported:
+            finding = view.unreported.pop()
+            if self._notices:
+                with suppress(UnreachableError):  # it is in the log, and the search goes on
+                    await self._notices.report(finding)
+        return ranked
 
     def stamp(self, tenant: str) -> Hashable:
         """Differs from every earlier one once what the tenant can retrieve has changed. Take it before searching."""
-        return object() if self._stale else tuple(self._opened().bookmark.offsets.items())
+        return object() if self._stale or self._opened().due else self._opened().stamp(tenant)
 
     async def bases(self, tenant: str) -> dict[str, int]:
-        """The tenant's bases, each with its number of chunks."""
-        return await self._consult(lambda slot: slot.index.bases(tenant))
+        """The tenant's bases, each with its number of chunks in force."""
+        return (await self._current()).bases(tenant)
 
-    async def close(self) -> None:
-        if self._follower:
-            self._follower.cancel()
-            await asyncio.wait([self._follower])
-        self._stale = "it is closed"
-        if slot := self._slot:
-            self._slot = None
-            await self._call(lambda: slot.close(keep=not self._damaged))
-        self._thread.shutdown(wait=False)
+    async def quarantined(self) -> list[Quarantined]:
+        """Of the versions in force, for every tenant, with what other processes have found in their indexes."""
+        reported = await self._notices.findings() if self._notices else []
+        view = await self._current()
+        return sorted({*view.quarantined(), *(one for one in reported if view.serves(one.record))})
 
-    async def _consult(self, ask: Callable[[Slot], T]) -> T:
-        if not self._stale:
-            slot = self._opened()
+    async def rebuild(self) -> None:
+        """Fill a new index from the topic while the old one serves, swap them, and tell the other processes."""
+        async with self._rebuilding:
+            await self._build_aside()
+            if self._notices:
+                self._generation = await self._notices.announce_rebuild()
+            await self.catch_up()
+
+    async def _build_aside(self) -> None:
+        index = await self._opened().index.aside()
+        new = View(self._opened().feed.anew(), index, self._embedder, self._now_ms)
+        try:
+            await new.catch_up(lambda: None)
+            await self._writing.acquire()
+        except BaseException:
+            await index.discard()
+            raise
+        try:
             try:
-                return await self._call(lambda: ask(slot))
-            except DamagedIndexError as error:
-                self._stale, self._damaged = str(error), True
-                self._interrupt_follower()
-        raise UnreachableError(f"the search index is behind {self._topic}: {self._stale}")
+                await new.catch_up(lambda: None)  # what came meanwhile, so that the swap takes nothing back
+            except BaseException:
+                await index.discard()
+                raise
+            old, self._view = self._opened(), new
+            new.doubted = index.shared  # other writers went on with the old one, and it may not be replaced
+            self._interrupt_follower()
+            await index.take_over(old.index)
+        finally:
+            self._writing.release()
 
-    async def _read_to(self, ends: dict[int, int]) -> bool:
-        """Read on from the bookmark. False if the index cannot be brought up to date in that way.
+    async def _watch(self, notices: Notices) -> None:
+        while True:
+            try:
+                async with self._rebuilding:
+                    if (generation := await notices.generation()) not in ("", self._generation):
+                        if self._opened().index.shared:
+                            async with self._writing:
+                                self._opened().renew()
+                        else:
+                            await self._build_aside()
+                        self._generation = generation
+                        await self.catch_up()
+            except Exception as error:
+                logger.error("the search index cannot follow `rebuild`, and serves as it is: %s", _cause(error))
+                await asyncio.sleep(REBUILD_RETRY_S)
+            await asyncio.sleep(NOTICE_POLL_S)
 
-        That is so when an anchor has changed, for then this is another topic; and when compaction has removed an
-        unread record, for it may have been a tombstone. A partition with no anchor has given the index nothing.
-        """
-        slot = self._opened()
-        bookmark = await self._call(lambda: slot.bookmark)  # queued behind any write whose caller was cancelled
-        unproven = dict(bookmark.anchors)
-        due = {partition: bookmark.offsets[partition] for partition in unproven}
-        if any(offset > ends.get(partition, 0) for partition, offset in due.items()):
-            return False
-        start = dict.fromkeys(ends, 0) | {partition: anchor.offset for partition, anchor in unproven.items()}
-        async with self._reading(start, follow=False) as batches:
-            async for records in batches:
-                for record in records:
-                    if (anchor := unproven.pop(record.partition, None)) and anchor != Anchor.of(record):
-                        return False
-                    if record.partition in due:
-                        if record.offset > due[record.partition]:
-                            return False
-                        if record.offset < due[record.partition]:
-                            continue
-                        due[record.partition] += 1
-                    await self._apply(record)
-        return not unproven and all(offset >= ends[partition] for partition, offset in due.items())
+    async def _current(self) -> View:
+        if not self._stale and self._opened().due:
+            try:
+                async with self._writing:
+                    if not self._stale and self._opened().due:
+                        await self._opened().settle()
+            except TowpathError as error:
+                self._fell_behind(error)
+        if self._stale:
+            raise self._behind()
+        return self._opened()
 
     async def _follow(self) -> None:
         while True:
             try:
                 await self._tail()
+            except MovedOnError:
+                pass
             except Exception as error:
                 self._fell_behind(error)
                 await asyncio.sleep(RETRY_S)
@@ -155,60 +240,52 @@ class Library:
 
     async def _tail(self) -> None:
         """Apply records as they come, until it is time for a check or one is not the next that was due."""
-        bookmark = self._opened().bookmark
-        due = dict(bookmark.offsets)
+        feed = self._opened().feed
+        due = dict(feed.offsets)
         try:
             with suppress(TimeoutError):
-                async with asyncio.timeout(RECHECK_S) as self._turn, self._reading(dict(due), follow=True) as batches:
+                async with asyncio.timeout(RECHECK_S) as self._turn, feed.reading(dict(due), follow=True) as batches:
                     async for records in batches:
                         async with self._writing:
                             for record in records:
-                                if record.offset != due[record.partition] or bookmark is not self._opened().bookmark:
+                                if record.offset != due[record.partition] or feed is not self._opened().feed:
                                     return
                                 due[record.partition] += 1
-                                if record.offset >= bookmark.offsets[record.partition]:  # else `catch_up` came first
-                                    await self._apply(record)
+                                if record.offset >= feed.offsets[record.partition]:  # else `catch_up` came first
+                                    await feed.apply(record)
+                            await self._opened().settle()
         finally:
             self._turn = None
+
+    async def _save(self, view: View) -> None:
+        state = (view.feed, dict(view.feed.offsets), self._generation)
+        if self._slot and state != self._saved:
+            await asyncio.to_thread(self._slot.save, view.feed.bookmark(self._generation))
+            self._saved = state
 
     def _interrupt_follower(self) -> None:
         if self._turn and not self._turn.expired():
             self._turn.reschedule(0)
 
-    def _fell_behind(self, error: Exception) -> None:
-        self._damaged |= isinstance(error, DamagedIndexError)
-        cause = str(error) if isinstance(error, TowpathError) else f"reading it raised {type(error).__name__}"
-        if cause != self._stale:
-            logger.error("the search index is behind %s: %s", self._topic, cause)
+    def _refuse(self, cause: str) -> None:
         self._stale = cause
+        self._interrupt_follower()
 
-    async def _apply(self, record: Record) -> None:
-        slot, document = self._opened(), None
-        try:
-            document = await self._codec.decode(record.value, Document) if record.value else None
-        except StepError as error:
-            # It counts as a tombstone, since compaction will put it in place of the key's earlier value.
-            logger.warning("the record at %s is left out of the search index: %s", record.position, error)
-        if document and document.embedder not in (self._embedder.name, *self._other_embedders):
-            self._other_embedders.add(document.embedder)
-            logger.warning(
-                "documents embedded by %r are found by their words only; ingest them again", document.embedder
-            )
-        await self._call(lambda: slot.apply(record, document))
+    def _fell_behind(self, error: Exception) -> None:
+        if isinstance(error, DamagedIndexError):
+            self._opened().renew()
+        if (cause := _cause(error)) != self._stale:
+            logger.error("the search index is behind %s: %s", self._topic, cause)
+        self._refuse(cause)
 
-    @asynccontextmanager
-    async def _reading(self, start: dict[int, int], *, follow: bool) -> AsyncIterator[AsyncIterator[Sequence[Record]]]:
-        batches = self._log.read(self._topic, start, follow=follow)
-        try:
-            yield batches
-        finally:
-            if close := getattr(batches, "aclose", None):  # frees its consumer now, not when it is collected
-                await close()
+    def _behind(self) -> UnreachableError:
+        return UnreachableError(f"the search index is behind {self._topic}: {self._stale}")
 
-    def _opened(self) -> Slot:
-        if self._slot is None:
+    def _opened(self) -> View:
+        if self._view is None:
             raise RuntimeError("the library is not open; await start() first")
-        return self._slot
+        return self._view
 
-    async def _call(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, TowpathError) else f"reading it raised {type(error).__name__}"
