@@ -1,31 +1,25 @@
-"""Ranking quality of ingest and search: python benchmarks/retrieval.py FOLDER
+"""Ranking quality of `ingest` and `search`: python -m benchmarks.retrieval FOLDER [--rerank]
 
 FOLDER holds corpus.jsonl (id, title, text), queries.jsonl (id, text) and qrels.jsonl (query_id, doc_id), with
-binary relevance. The topic is in memory, so the times leave out Kafka.
+binary relevance. The commands run in a new local project, and each one's time includes starting its servers.
 """
 
 import argparse
-import asyncio
 import json
 import math
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from towpath.connectors.codec import Codec
-from towpath.connectors.embedder import Embedder
-from towpath.connectors.memory_log import MemoryLog
-from towpath.harness.knowledge.files import read_documents
-from towpath.harness.knowledge.ingest import ingest
-from towpath.harness.knowledge.library import Library
-from towpath.schemas.knowledge import Document
-
-TENANT, BASE, TOPIC = "default", "corpus", "knowledge"
-CHUNKS_ASKED = 50  # enough to hold ten different documents
+AGENT, BASE = "reader", "corpus"
+CUTOFF = 10
 
 
 def rows(path: Path) -> list[dict[str, Any]]:
@@ -33,57 +27,49 @@ def rows(path: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in file]
 
 
-@asynccontextmanager
-async def library_of(corpus: Path, embedder: Embedder) -> AsyncIterator[Library]:
-    log = MemoryLog({TOPIC: 4, "schemas": 1})
-    codec = await Codec.open(log, "schemas", {TOPIC: [Document]})
-    await embedder.load()
-    began = time.process_time()
-    counts = await ingest(
-        read_documents([corpus]),
-        log=log,
-        codec=codec,
-        topic=TOPIC,
-        embedder=embedder,
-        tenant=TENANT,
-        base=BASE,
-        clean=None,
-    )
-    print(f"ingest: {counts.documents} documents, {counts.chunks} chunks, {time.process_time() - began:.1f} s of CPU")
-    if counts.problems:
-        raise SystemExit(str(counts.problems[0]))
-    library = Library(log, codec, TOPIC, None, embedder)
-    began = time.process_time()
-    await library.start()
-    print(f"index from the topic: {time.process_time() - began:.1f} s of CPU")
-    try:
-        yield library
-    finally:
-        await library.close()
+def towpath(project: Path, *words: str | Path) -> list[dict[str, Any]]:
+    """The rows that a command prints."""
+    began = time.monotonic()
+    command = [sys.executable, "-P", "-m", "towpath", *words, "--json"]
+    done = subprocess.run(command, cwd=project, stdout=subprocess.PIPE, check=True)
+    print(f"{words[0]}: {time.monotonic() - began:.0f} s", flush=True)
+    return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-def ndcg_at_10(ranked: list[str], relevant: set[str]) -> float:
-    gains = [1 / math.log2(rank + 2) for rank in range(10)]
+@contextmanager
+def project_with(corpus: Path) -> Iterator[Path]:
+    """Every setting is the default."""
+    with tempfile.TemporaryDirectory() as scratch:
+        project = Path(scratch)
+        (project / "towpath.yaml").write_text("{}\n")
+        (project / "agents").mkdir()
+        (project / "agents" / f"{AGENT}.yaml").write_text(f"name: {AGENT}\nknowledge: [{BASE}]\n")
+        print(json.dumps(towpath(project, "ingest", corpus.absolute(), "--into", BASE, "--public")[-1]))
+        yield project
+
+
+def ndcg(ranked: list[str], relevant: set[str]) -> float:
+    gains = [1 / math.log2(rank + 2) for rank in range(CUTOFF)]
     found = sum(gain for gain, name in zip(gains, ranked, strict=False) if name in relevant)
     return found / sum(gains[: len(relevant)])
 
 
-async def main(folder: Path) -> None:
+def main(folder: Path, rerank: bool) -> None:
     relevant = defaultdict(set)
     for row in rows(folder / "qrels.jsonl"):
         relevant[row["query_id"]].add(row["doc_id"])
-    queries = [query for query in rows(folder / "queries.jsonl") if query["id"] in relevant]
-    async with library_of(folder / "corpus.jsonl", Embedder()) as library:
-        began, scores = time.process_time(), []
-        for query in queries:
-            hits = await library.search(TENANT, [BASE], query["text"], CHUNKS_ASKED)
-            scores.append(ndcg_at_10(list(dict.fromkeys(hit.name for hit in hits)), relevant[query["id"]]))
-        print(f"search: {(time.process_time() - began) / len(queries) * 1000:.1f} ms of CPU a query")
-    error = statistics.stdev(scores) / math.sqrt(len(scores))
-    print(f"nDCG@10: {statistics.mean(scores):.3f} (standard error {error:.3f}) over {len(scores)} queries")
+    with project_with(folder / "corpus.jsonl") as project:
+        for options in [[], ["--rerank"]] if rerank else [[]]:
+            found = towpath(project, "search", BASE, "--file", folder.absolute() / "queries.jsonl", *options)
+            ranked = {row["id"]: list(dict.fromkeys(hit["document_id"] for hit in row["hits"])) for row in found}
+            scores = [ndcg(ranked[query], documents) for query, documents in relevant.items()]
+            error = statistics.stdev(scores) / math.sqrt(len(scores))
+            measure = " ".join([f"nDCG@{CUTOFF}", *options])
+            print(f"{measure}: {statistics.mean(scores):.3f} (standard error {error:.3f}) over {len(scores)} queries")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    asyncio.run(main(parser.parse_args().folder))
+    parser.add_argument("--rerank", action="store_true", help="measure with the cross-encoder as well")
+    main(**vars(parser.parse_args()))

@@ -8,10 +8,10 @@ FILLER = " ".join(f"Herons were counted along reach {number} during spring." for
 
 
 def compressed(text, request="What does a mooring cost?"):
-    first, second = compress([Part(text=text), Part(text=text)], request)
-    assert first.text == text
-    assert all(piece.strip() in text for piece in second.text.split(GAP))
-    return second.text
+    *best, last = compress([Part(text=text)] * 3, request)
+    assert [passage.text for passage in best] == [text, text]
+    assert all(piece.strip() in text for piece in last.text.split(GAP))
+    return last.text
 
 
 def test_what_stays_is_verbatim_under_its_heading_and_each_gap_is_marked():

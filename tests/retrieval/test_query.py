@@ -1,6 +1,6 @@
 import pytest
 
-from towpath.harness.retrieval.fusion import fuse
+from towpath.harness.retrieval.fusion import fuse, spread
 from towpath.harness.retrieval.query import MAX_QUERY_CHARS, analyse
 from towpath.schemas.envelope import Part
 
@@ -45,8 +45,14 @@ def ranking(ids):
 
 
 def test_fusion_prefers_agreement_then_weight_then_id():
-    assert [part.id for part in fuse([(1, ranking("xb")), (1, ranking("ab")), (1.5, ranking("z"))], 4)] == list("bzax")
+    assert [part.id for part in fuse([(1, ranking("xb")), (1, ranking("ab")), (1.5, ranking("z"))])] == list("bzax")
 
 
 def test_fusion_keeps_apart_two_bases_chunks_of_one_id():
-    assert len(fuse([(1, [Part(id="faq#1", text="Ropes."), Part(id="faq#1", text="Locks.")])], 5)) == 2
+    assert len(fuse([(1, [Part(id="faq#1", text="Ropes."), Part(id="faq#1", text="Locks.")])])) == 2
+
+
+def test_a_second_chunk_of_one_section_gives_way_but_another_section_does_not():
+    texts = ["# Guide > Locks\nOne.", "# Guide > Locks\nTwo.", "# Guide > Weirs\nThree."]
+    hits = [Part(name="guide", text=text, score=1 - rank / 10) for rank, text in enumerate(texts)]
+    assert [hit.text for hit in spread(hits)] == [texts[0], texts[2], texts[1]]

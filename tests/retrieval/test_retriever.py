@@ -35,10 +35,10 @@ async def test_a_follow_up_is_searched_with_the_question_before_it(open_desk):
 async def test_evidence_is_compressed_unless_the_agent_says_not_and_search_never_is(open_desk, compress):
     desk = await open_desk(retrieval={"compress": compress})
     guide = "Herons were counted along the reach during spring. " * 10 + "Ask for a mooring at the office."
-    await desk.add({"moorings": DOCUMENTS["moorings"], "guide": guide})
+    await desk.add({"moorings": DOCUMENTS["moorings"], "fees": "What a mooring costs is set in May.", "guide": guide})
     evidence = (await desk.shown("What does a mooring cost?")).evidence
-    assert evidence[1].text == (f"{GAP}\n\nAsk for a mooring at the office." if compress else guide)
-    assert (await desk.retriever.search("default", ["kb"], "What does a mooring cost?", 6))[1].text == guide
+    assert evidence[2].text == (f"{GAP}\n\nAsk for a mooring at the office." if compress else guide)
+    assert (await desk.retriever.search("default", ["kb"], "What does a mooring cost?", 6))[2].text == guide
 
 
 async def test_the_graph_adds_what_the_passages_lack_and_is_asked_each_time(open_desk):

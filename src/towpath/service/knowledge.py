@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from towpath.app import Backend
 from towpath.errors import ProjectError
+from towpath.harness.retrieval.retriever import Retriever
 from towpath.schemas.envelope import Part
 from towpath.settings.problems import suggestion
 
@@ -16,7 +17,8 @@ async def search(
 ) -> AsyncIterator[tuple[str, list[Part]]]:
     """Each query is tokenised first, as a request would be."""
     vault = backend.vault()
-    async with backend.retrieval() as (library, retriever):
+    async with backend.library() as library:
+        retriever = Retriever(library, backend.embedder, graph=None)  # so that no Neo4j is started for it
         if base not in (bases := await library.bases(tenant)):
             remedy = suggestion(base, bases, f"fill it with `towpath ingest PATH --into {base}`")
             raise ProjectError(f"the knowledge base `{base}` is empty; {remedy}")

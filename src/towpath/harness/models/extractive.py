@@ -19,11 +19,11 @@ from towpath.harness.retrieval.query import WORD, key_terms, questions_in
 from towpath.schemas.envelope import Part
 
 MAX_SENTENCES = 2  # in a reply
-MAX_CANDIDATES = 12  # sentences embedded for one question
+MAX_CANDIDATES = 6  # sentences embedded for one question, which is most of its cost
 MAX_NAMED_WORDS = 6
 
 # These and the weights in `_Reading` were fitted on a sample of SQuAD 2.0; docs/knowledge.md has the method.
-MIN_SUPPORT = 0.86
+MIN_SUPPORT = 0.88
 RUNNER_UP_MARGIN = 0.15
 
 _WANTS_FIGURE = re.compile(

@@ -16,7 +16,7 @@ from towpath.harness.retrieval.query import key_terms
 from towpath.schemas.envelope import Part
 
 GAP = "[\u2026]"
-WHOLE_PASSAGES = 1  # the best ranked: the likeliest to answer in other words than the request's
+WHOLE_PASSAGES = 2  # the best ranked: the likeliest to answer in other words than the request's
 SHORT_PASSAGE_CHARS = 400
 
 _DEPENDS = re.compile(r"\W*(?:it|its|they|their|this|that|these|those|he|she|his|her|such|then|yes|no)\b", re.I)

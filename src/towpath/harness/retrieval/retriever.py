@@ -13,7 +13,7 @@ from towpath.harness.knowledge.library import Library
 from towpath.harness.retrieval.caches import HitCache, VectorCache
 from towpath.harness.retrieval.compression import compress
 from towpath.harness.retrieval.examples import declines, examples_in, with_a_refusal
-from towpath.harness.retrieval.fusion import fuse
+from towpath.harness.retrieval.fusion import fuse, spread
 from towpath.harness.retrieval.query import Query, analyse
 from towpath.schemas.envelope import Part
 from towpath.settings.retrieval import Retrieval
@@ -98,7 +98,7 @@ class Retriever:
             read = hits[:RERANKED_CHUNKS]
             scores = await self._reranker.score(for_embedding(query.asked), [for_embedding(hit.text) for hit in read])
             reranked = [hit for _, hit in sorted(zip(scores, read, strict=True), key=lambda pair: -pair[0])]
-            return fuse([(1, hits), (RERANK_WEIGHT, reranked)], top)
+            return fuse([(1, hits), (RERANK_WEIGHT, reranked)])[:top]
 
         if not query.variants or not bases:
             return []
@@ -116,4 +116,4 @@ class Retriever:
         by_words = self._library.candidates(tenant, bases, [(variant.text, None) for variant in query.variants], depth)
         meant, worded = await asyncio.gather(by_meaning(), by_words)
         weights = [variant.weight for variant in (*dense, *query.variants)]
-        return fuse(zip(weights, (*meant, *worded), strict=True), top)
+        return spread(fuse(zip(weights, (*meant, *worded), strict=True)))[:top]
