@@ -16,7 +16,7 @@ def test_documents_are_loaded_changed_upstream_listed_and_retired_on_real_server
         (folder / f"docs/{name}.md").write_text(f"All about {name}.")
 
     assert "has no topic" in run(folder, "ingest", "docs", "--into", "kb", "--tenant", "nobody", status=1).stderr
-    assert "write a date" in run(folder, "ingest", "docs", "--into", "kb", "--effective-from", "soon", status=2).stderr
+    assert "YYYY-MM-DD" in run(folder, "ingest", "docs", "--into", "kb", "--effective-from", "soon", status=2).stderr
     assert "3 added as 3 chunks" in run(folder, "ingest", "docs", "--into", "kb").stdout
     (folder / "docs/old.md").unlink()
     [counts] = rows(folder, "ingest", "docs", "--into", "kb", "--retire-missing")

@@ -132,7 +132,7 @@ async def test_a_version_is_audited_before_it_is_visible_and_holds_no_personal_d
         b'{"base": "kb", "text": "secret"}',
         b'{"id": "secret", "base": "kb", "text": " "}',
         b'{"id": "a", "base": "kb", "text": "x", "effective_from": "secret"}',
-        b'{"id": "a", "base": "kb", "text": "x", "effective_from": 1900000000}',
+        b'{"id": "a", "base": "kb", "text": "x", "effective_from": "03/04/2030"}',
         b'{"id": "a", "base": "kb", "text": "x", "effective_from": "2031-01-01", "effective_until": "2030-01-01"}',
         b'{"id": "a", "base": "kb", "text_blob": "' + b"0" * 64 + b'"}',
         None,

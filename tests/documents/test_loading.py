@@ -5,6 +5,7 @@ import pytest
 from towpath.errors import ProjectError
 from towpath.harness.knowledge.history import standings
 from towpath.service import ingesting
+from towpath.settings.project import Settings
 
 EMAIL = "ada@example.org"
 Y2100 = 4_102_444_800_000
@@ -73,6 +74,23 @@ async def test_nothing_is_retired_because_it_could_not_be_read_or_embedded(desk,
     assert await retired(desk) == {"docs/gone.md"}
 
 
+async def test_an_unreadable_file_behind_a_link_is_not_retired(desk):
+    put(desk, {"docs/a.md": "a", "elsewhere/b.md": "b"})
+    (desk.root / "docs/link").symlink_to(desk.root / "elsewhere")
+    await load(desk, "docs")
+    put(desk, {"elsewhere/b.md": b"a\0\0\1b\0\2"})
+    counts = await load(desk, "docs", retire_missing=True)
+    assert (counts.unreadable, counts.retired) == (1, 0)
+
+
+async def test_a_tables_rows_belong_to_their_file_however_it_was_reached(desk):
+    put(desk, {"docs/boats.csv": "id,name\n1,Ark\n2,Barge\n"})
+    await load(desk, "docs")
+    put(desk, {"docs/boats.csv": "id,name\n1,Ark\n"})
+    await load(desk, "docs/boats.csv", retire_missing=True)
+    assert await retired(desk) == {"docs/boats.csv#2"}
+
+
 async def test_an_interrupted_run_is_finished_by_the_next_without_embedding_anything_twice(desk, monkeypatch):
     monkeypatch.setattr(ingesting, "WINDOW_CHANGES", 4)
     put(desk, {"rows.jsonl": {f"row{number}": f"text {number}" for number in range(10)}})
@@ -116,3 +134,9 @@ async def test_a_document_over_a_records_size_travels_encrypted_and_is_stored_on
 async def test_a_tenant_with_no_topic_is_refused(desk):
     with pytest.raises(ProjectError, match=r"`acne` has no topic.*acme"):
         await desk.harness.ingest("agents", into="kb", tenant="acne")
+
+
+def test_a_tenants_topic_that_is_bound_to_another_tenant_is_not_written_to():
+    settings = Settings(documents={"wiki": {"topic": "towpath.documents", "tenant": "acme"}})
+    with pytest.raises(ProjectError, match="elsewhere"):
+        ingesting.check_names(settings, "default", "kb")

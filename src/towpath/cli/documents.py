@@ -22,13 +22,16 @@ COLUMNS = ("id", "version", "status", "effective_from", "effective_until", "inge
 T = TypeVar("T")
 
 
-def _moment(_context: click.Context, _option: click.Parameter, value: str | None) -> int:
-    from towpath.harness.knowledge.changes import moment_ms
+def _moment(_context: click.Context, option: click.Parameter, value: str | None) -> int:
+    from towpath.harness.knowledge.formats.dates import milliseconds
+    from towpath.harness.knowledge.formats.reading import FormatError
 
+    if value is not None and not value.strip():  # most often an unset shell variable
+        raise click.BadParameter("it is blank")
     try:
-        return 0 if value is None else moment_ms(value)
-    except ValueError:
-        raise click.BadParameter("write a date or a time, such as 2030-01-31 or 2030-01-31T09:00+01:00") from None
+        return milliseconds(str(option.name), value)
+    except FormatError as error:
+        raise click.BadParameter(error.cause) from None
 
 
 from_option = click.option("--effective-from", callback=_moment, metavar="DATE", help="When it takes effect, in UTC.")

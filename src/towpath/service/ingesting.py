@@ -48,6 +48,11 @@ def check_names(settings: Settings, tenant: str, base: str) -> None:
     if tenant not in settings.tenants:
         remedy = suggestion(tenant, settings.tenants, "name it under `sources` or `documents` in towpath.yaml")
         raise ProjectError(f"the tenant `{tenant}` has no topic of documents; {remedy}")
+    source = settings.all_documents[settings.documents_topic(tenant)]
+    if source.tenant != tenant or source.base not in (None, base):
+        raise ProjectError(
+            f"`documents` in towpath.yaml binds {source.topic} elsewhere; give that source another topic"
+        )
 
 
 async def load(
@@ -81,12 +86,12 @@ async def load(
                     continue
                 item = Unreadable(path, problem)
             sender.counts.note(item)
-            places.doubt(item.path, around=not item.skipped)
+            places.doubt(item.path, None if item.skipped else path)
         await sender.flush()
     await sender.finish()
     if options.retire_missing:
         for path in sender.failed_paths:
-            places.doubt(path, around=True)
+            places.doubt(path, path)
         given = {places.origin(path)[0] for path in paths}
         missing = {
             head.id
@@ -217,11 +222,11 @@ class _Places:
                 break
         return tuple(digests)
 
-    def doubt(self, path: Path, *, around: bool) -> None:
-        """`around` takes in the rows that are known only by a folder above the path."""
-        origin = self.origin(path)
-        self._unread.add(origin[0])
-        self._partly_read.update(origin if around else ())
+    def doubt(self, path: Path, reached_by: Path | None) -> None:
+        """With `reached_by`, also the documents that are known only by a folder above either path."""
+        self._unread.add(self.origin(path)[0])
+        if reached_by:
+            self._partly_read.update(self.origin(path), self.origin(reached_by))
 
     def in_doubt(self, origin: Sequence[str]) -> bool:
         return origin[0] in self._partly_read or not self._unread.isdisjoint(origin)
@@ -234,7 +239,7 @@ def _absolute(path: Path) -> Path:
 
 def _located(paths: Sequence[Path], root: Path) -> Iterator[tuple[Path, SourceDocument | Unreadable]]:
     """Each with its file where its id names one, and otherwise with the path that was given."""
-    given = root
+    given = root = root.resolve()
 
     def noted() -> Iterator[Path]:
         nonlocal given
@@ -242,9 +247,11 @@ def _located(paths: Sequence[Path], root: Path) -> Iterator[tuple[Path, SourceDo
             yield given
 
     for item in read_documents(noted(), root):
-        file = root.resolve() / item.id
-        is_file = item.id and file.is_relative_to(_absolute(given)) and os.path.isfile(file)  # noqa: PTH113
-        yield (file if is_file else given), item
+        under = _absolute(given)
+        named = (root / name for name in (item.id, item.id.rpartition("#")[0]) if name)  # a table's row is FILE#KEY
+        # `Path.is_file` would raise on an id that is too long for a file's name.
+        files = (file for file in named if file.is_relative_to(under) and os.path.isfile(file))  # noqa: PTH113
+        yield next(files, given), item
 
 
 def _next_batch(

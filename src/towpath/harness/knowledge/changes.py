@@ -1,7 +1,6 @@
 """A change to a document, as a record on an ingress topic: one JSON object, or a tombstone."""
 
 import re
-from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
@@ -11,11 +10,12 @@ from towpath.connectors.log import Record
 from towpath.errors import StepError
 from towpath.harness.guards.keys import Keys
 from towpath.harness.knowledge.files import MAX_ID_CHARS, MAX_TITLE_CHARS
+from towpath.harness.knowledge.formats.dates import milliseconds
+from towpath.harness.knowledge.formats.reading import FormatError
 from towpath.settings.documents import DocumentSource
 from towpath.settings.fields import NAME
 
-EARLIEST_MS = 10**11  # in 1973; a smaller number is almost surely in seconds
-LATEST_MS = 253_402_300_799_000  # the end of the year 9999
+LATEST_MS = 253_402_128_000_000  # two days before the year 10,000, which no time zone can show
 MAX_ORIGIN_DEPTH = 256
 
 
@@ -111,22 +111,11 @@ def objection(change: Change) -> str:
     return ""
 
 
-def moment_ms(written: str | int) -> int:
-    """A date is the start of that day, and a time with no zone is in UTC. Raises ValueError."""
-    if isinstance(written, int):
-        if written and not EARLIEST_MS <= written <= LATEST_MS:
-            raise ValueError("not a time in milliseconds")
-        return written
-    moment = datetime.fromisoformat(written.strip())
-    at = round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
-    return min(max(at, 1), LATEST_MS)  # 0 would mean that there is no date
-
-
 def _field_moment(field: str, written: str | int | None) -> int:
     try:
-        return moment_ms(written or 0)
-    except ValueError:
-        raise _bad(f"`{field}` is not a time; write ISO 8601, or milliseconds since 1970") from None
+        return min(milliseconds(field, written), LATEST_MS)
+    except FormatError as error:
+        raise _bad(error.cause) from None
 
 
 def _named_by_key(key: bytes | None, source: DocumentSource) -> _Written:
