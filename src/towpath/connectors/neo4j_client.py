@@ -23,7 +23,7 @@ _OUTAGES = (
     OSError,  # which TimeoutError is
 )
 # Neo4j blames the client for these, but another try can succeed.
-_PASSING = ("Transaction.", "EntityNotFound", "NotALeader", "AuthenticationRateLimit")
+_PASSING = ("EquivalentSchemaRule", "Transaction.", "EntityNotFound", "NotALeader", "AuthenticationRateLimit")
 
 
 class Transaction:

@@ -67,6 +67,7 @@ class LocalStack:
         with contextlib.ExitStack() as teardown:
             teardown.enter_context(_own(self.state))
             (self.state / ENDPOINTS_FILE).unlink(missing_ok=True)
+            server: Server
             for server in (self.kafka, self.redis, self.neo4j):
                 teardown.callback(server.stop)
             for server in self.servers:
