@@ -53,10 +53,18 @@ class Chunker:
             yield whole
             return
         spans: list[Span] = []
-        for start, end in sentence_spans(body):
-            spans += [(start, end)] if self._fits(heading + body[start:end]) else self._pieces(body, start, end)
-        sizes = [self.count_tokens(body[start:end]) for start, end in spans]
+        sizes: list[int] = []
         room = self.window_tokens - self.count_tokens(heading)
+        for start, end in sentence_spans(body):
+            size = self.count_tokens(body[start:end])
+            is_short = size <= room // 2 and end - start <= MAX_CHUNK_CHARS - len(heading)
+            if is_short or self._fits(heading + body[start:end]):
+                spans.append((start, end))
+                sizes.append(size)
+            else:
+                pieces = list(self._pieces(body, start, end))
+                spans += pieces
+                sizes += [self.count_tokens(body[slice(*piece)]) for piece in pieces]
 
         def text(first: int, last: int) -> str:
             return heading + body[spans[first][0] : spans[last][1]]

@@ -1,6 +1,7 @@
 """From a change to the records of a version: tokenised, chunked, embedded, and cut into volumes."""
 
 import asyncio
+import functools
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -24,11 +25,16 @@ SLICE_TEXTS = 32  # given to the model at once; a query in the same process wait
 Clean = Callable[[str], Awaitable[str]]
 
 
+class Passage(NamedTuple):
+    text: str
+    tokens: int
+
+
 class Draft(NamedTuple):
     """A version that has no number and no vectors yet."""
 
     document: Document
-    texts: Sequence[str]
+    passages: Sequence[Passage]
 
 
 def state_of(document: Document) -> str:
@@ -44,7 +50,7 @@ class Drafter:
     def __init__(self, embedder: "Embedder") -> None:
         self._embedder = embedder
         self._chunking = asyncio.Lock()  # it is Python for the most part, so more threads would only contend
-        self._waiting: list[tuple[Sequence[str], asyncio.Future[list[bytes]]]] = []
+        self._waiting: list[tuple[Sequence[Passage], asyncio.Future[list[bytes]]]] = []
         self._runner: asyncio.Task[None] | None = None
 
     async def draft(self, tenant: str, change: Change, clean: Clean | None) -> Draft:
@@ -52,10 +58,10 @@ class Drafter:
         name, title, text = change.id, change.title, change.text
         if clean:
             name, title, text = await clean(name), await clean(title), await clean(text)
-        texts: list[str] = []
+        passages: list[Passage] = []
         if not change.retire:
             async with self._chunking:
-                texts = await asyncio.to_thread(self._chunks, SourceDocument(name, text, title, change.markdown))
+                passages = await asyncio.to_thread(self._cut, SourceDocument(name, text, title, change.markdown))
         document = Document(
             tenant=tenant,
             base=change.base,
@@ -65,42 +71,43 @@ class Drafter:
             effective_until=change.effective_until,
             retired=change.retire,
             public=clean is None,
-            content_hash=hashlib.sha256(msgspec.json.encode(texts)).hexdigest(),
+            content_hash=hashlib.sha256(msgspec.json.encode([passage.text for passage in passages])).hexdigest(),
         )
-        return Draft(document, texts)
+        return Draft(document, passages)
 
     async def embedded(self, draft: Draft) -> Document:
         """With all of its chunks, which may be more than a record holds."""
         vectors: list[bytes] = []
-        for start in range(0, len(draft.texts), POOL_TEXTS):  # so that a book does not hold up the pages behind it
-            vectors += await self._vectors(draft.texts[start : start + POOL_TEXTS])
+        for start in range(0, len(draft.passages), POOL_TEXTS):  # so that a book does not hold up the pages behind it
+            vectors += await self._vectors(draft.passages[start : start + POOL_TEXTS])
         chunks = (
             Chunk(id=f"{draft.document.id}#{number}", text=text, hash=chunk_hash(text), vector=vector)
-            for number, (text, vector) in enumerate(zip(draft.texts, vectors, strict=True), 1)
+            for number, ((text, _), vector) in enumerate(zip(draft.passages, vectors, strict=True), 1)
         )
         return replace(draft.document, chunks=tuple(chunks), embedder=self._embedder.name)
 
-    def _chunks(self, document: SourceDocument) -> list[str]:
-        return list(Chunker(self._embedder.count_tokens, self._embedder.window_tokens).chunks(document))
+    def _cut(self, document: SourceDocument) -> list[Passage]:
+        count = functools.lru_cache(1)(self._embedder.count_tokens)  # the chunker has just counted what it yields
+        return [Passage(text, count(text)) for text in Chunker(count, self._embedder.window_tokens).chunks(document)]
 
-    async def _vectors(self, texts: Sequence[str]) -> list[bytes]:
+    async def _vectors(self, passages: Sequence[Passage]) -> list[bytes]:
         reply: asyncio.Future[list[bytes]] = asyncio.get_running_loop().create_future()
-        self._waiting.append((texts, reply))
+        self._waiting.append((passages, reply))
         if self._runner is None or self._runner.done():
             self._runner = asyncio.create_task(self._run())
         return await reply
 
     async def _run(self) -> None:
         while self._waiting:
-            texts: list[str] = []
+            pool: list[Passage] = []
             replies = []
-            while self._waiting and len(texts) < POOL_TEXTS:
+            while self._waiting and len(pool) < POOL_TEXTS:
                 asked, reply = self._waiting.pop(0)
                 if not reply.done():
-                    replies.append((reply, slice(len(texts), len(texts) + len(asked))))
-                    texts += map(for_embedding, asked)
+                    replies.append((reply, slice(len(pool), len(pool) + len(asked))))
+                    pool += asked
             try:
-                vectors = await self._embed(texts)
+                vectors = await self._embed(pool)
             except Exception as error:
                 for reply, _ in replies:
                     if not reply.done():
@@ -110,10 +117,9 @@ class Drafter:
                     if not reply.done():
                         reply.set_result(vectors[rows])
 
-    async def _embed(self, texts: Sequence[str]) -> list[bytes]:
-        rows = list(range(len(texts)))
-        if len(texts) > SLICE_TEXTS:
-            await asyncio.to_thread(rows.sort, key=lambda row: self._embedder.count_tokens(texts[row]))
+    async def _embed(self, pool: Sequence[Passage]) -> list[bytes]:
+        rows = sorted(range(len(pool)), key=lambda row: pool[row].tokens)
+        texts = [for_embedding(passage.text) for passage in pool]
         vectors = [b""] * len(texts)
         for start in range(0, len(rows), SLICE_TEXTS):
             some = rows[start : start + SLICE_TEXTS]

@@ -86,13 +86,13 @@ async def ingest(
     while batch := await asyncio.to_thread(_next_batch, source, counts):
         drafts = []
         for given in batch:
-            document, texts = await drafter.draft(tenant, change_for(given, base), clean)
+            document, passages = await drafter.draft(tenant, change_for(given, base), clean)
             head = heads.get(document.id)
             if changes_nothing(head, document):
                 counts.count(Receipt("unchanged"))
                 continue
             head = heads[document.id] = Head(document.id, head.version + 1 if head else 1, state_of(document))
-            drafts.append(Draft(replace(document, version=head.version, ingested_at=int(clock() * 1000)), texts))
+            drafts.append(Draft(replace(document, version=head.version, ingested_at=int(clock() * 1000)), passages))
         deliveries = []
         for whole in await asyncio.gather(*map(drafter.embedded, drafts)):
             partition = log.partition_for(topic, document_key(tenant, base, whole.id))
