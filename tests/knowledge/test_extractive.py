@@ -7,7 +7,9 @@ from towpath.connectors.chat import ChatRequest
 from towpath.harness.knowledge.files import read_documents
 from towpath.harness.knowledge.sentences import sentences
 from towpath.harness.models.extractive import ExtractiveModel
+from towpath.harness.retrieval.retriever import Retriever
 from towpath.schemas.envelope import Kind, Part
+from towpath.settings.retrieval import Retrieval
 
 TOKEN = "<EMAIL_3fa91c0b7e2d4a55>"
 
@@ -28,10 +30,10 @@ async def read(embedder, question, passages):
 @pytest.fixture
 async def ask(shelf):
     await shelf.add(read_documents([files("towpath") / "templates/support/knowledge"]))
-    library = await shelf.open()
+    retriever = Retriever(await shelf.open(), shelf.embedder, None)
 
     async def ask(question):
-        return await read(shelf.embedder, question, await library.search("acme", ["kb"], question, 5))
+        return await read(shelf.embedder, question, await retriever.passages("acme", ["kb"], question, Retrieval()))
 
     return ask
 

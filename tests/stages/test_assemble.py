@@ -90,7 +90,7 @@ def test_what_is_sent_and_the_output_fit_the_window_and_the_tokens_that_are_left
 async def test_the_lowest_ranked_evidence_goes_first(start):
     model = ScriptedModel("I don't know.")
     documents = {f"lock-{n}": f"Lock {n} is deep. " + "Mind the gates and the sill. " * 20 for n in range(6)}
-    harness = await start(model, documents=documents, **with_window(1600))
+    harness = await start(model, documents=documents, agent={"retrieval": {"compress": False}}, **with_window(1600))
     decision = await harness.decision(await harness.ask("shop", "Which lock is deep?"))
 
     shown = re.findall(r'<evidence label="(E\d)"', sent(model.requests[0]))
