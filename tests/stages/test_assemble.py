@@ -137,11 +137,12 @@ async def test_earlier_turns_are_shown_but_never_another_conversations_or_tenant
     assert second == [("user", "one"), ("agent", "Noted one"), ("user", "two")]
 
 
-async def test_the_oldest_turns_give_way(start):
-    model = FunctionModel(lambda _: "Noted.")
+async def test_without_a_summary_the_oldest_turns_give_way_and_the_model_is_told(start):
+    model = FunctionModel(lambda request: "" if "You shorten" in request.system else "Noted.")
     harness = await start(model, **with_window(2000))
     for turn in ("first", "second", "third", "fourth"):
         await harness.ask("shop", f"{turn} " + "word " * 135, conversation="a")
 
     shown = re.findall("first|second|third|fourth", sent(model.requests[-1]))
     assert shown == ["second", "third", "fourth"]
+    assert "oldest turns of this conversation are not shown" in sent(model.requests[-1])
