@@ -141,7 +141,7 @@ async def test_without_a_summary_the_oldest_turns_give_way_and_the_model_is_told
     model = FunctionModel(lambda request: "" if "You shorten" in request.system else "Noted.")
     harness = await start(model, **with_window(2000))
     for turn in ("first", "second", "third", "fourth"):
-        await harness.ask("shop", f"{turn} " + "word " * 135, conversation="a")
+        await harness.ask("shop", f"{turn} " + "word " * 150, conversation="a")
 
     shown = re.findall("first|second|third|fourth", sent(model.requests[-1]))
     assert shown == ["second", "third", "fourth"]
