@@ -1,7 +1,7 @@
 """Search latency over a large embedded index: python benchmarks/search_scale.py FOLDER
 
 FOLDER holds corpus.jsonl and queries.jsonl, each with a `text` in every row. The chunks are synthetic, since embedding
-them all would take half an hour: each is six of the corpus's sentences, and its vector is the normalised sum of the
+them all would take too long: each is six of the corpus's sentences, and its vector is the normalised sum of the
 real vectors of three of them. Queries are real, and are embedded as they are timed. The topic is in memory.
 """
 
@@ -9,8 +9,9 @@ import argparse
 import asyncio
 import json
 import random
+import tempfile
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 
 import numpy as np
@@ -55,16 +56,16 @@ async def fill(log: MemoryLog, codec: Codec, embedder: Embedder, corpus: list[st
     return vectors[:count]
 
 
-async def report_build(library: Library) -> None:
+async def report_work(label: str, work: Coroutine[None, None, None]) -> None:
     wall, cpu, stall = time.perf_counter(), time.process_time(), 0.0
-    starting = asyncio.create_task(library.start())
-    while not starting.done():
+    task = asyncio.create_task(work)
+    while not task.done():
         before = time.perf_counter()
         await asyncio.sleep(TICK_S)
         stall = max(stall, time.perf_counter() - before - TICK_S)
-    await starting
+    await task
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    print(f"index built from the topic: {wall:.1f} s wall, {cpu:.1f} s CPU; longest stall of the loop {stall:.2f} s")
+    print(f"{label}: {wall:.1f} s wall, {cpu:.1f} s CPU; longest stall of the loop {stall:.2f} s")
 
 
 async def report_latency(label: str, search: Callable[[str], Awaitable[object]], queries: list[str]) -> None:
@@ -78,13 +79,13 @@ async def report_latency(label: str, search: Callable[[str], Awaitable[object]],
     print(f"{label}: wall p50 {wall50:.1f}, p95 {wall95:.1f} ms; CPU p50 {cpu50:.1f}, p95 {cpu95:.1f} ms")
 
 
-async def main(folder: Path, count: int) -> None:
+async def main(folder: Path, count: int, index: Path) -> None:
     embedder, log = Embedder(), MemoryLog({TOPIC: 4, "schemas": 1})
     codec = await Codec.open(log, "schemas", {TOPIC: [Document]})
     vectors = await fill(log, codec, embedder, texts(folder / "corpus.jsonl"), count)
     queries = texts(folder / "queries.jsonl")
     print(f"{count} synthetic chunks, {len(queries)} queries; each time includes embedding the query")
-    library = Library(log, codec, TOPIC, None, embedder)
+    library = Library(log, codec, TOPIC, index, embedder)
 
     async def three_variants(query: str) -> object:
         variants = [query, query.partition(" ")[2], query.rpartition(" ")[0]]
@@ -92,7 +93,7 @@ async def main(folder: Path, count: int) -> None:
         return await library.candidates(TENANT, [BASE], [*((text, None) for text in variants), *dense], 50)
 
     try:
-        await report_build(library)
+        await report_work("building the index from the topic", library.start())
         await report_latency("search", lambda query: library.search(TENANT, [BASE], query, 10), queries)
         await report_latency("two bases", lambda query: library.search(TENANT, [BASE, "other"], query, 10), queries)
         await report_latency("three variants, six lists of 50", three_variants, queries)
@@ -102,6 +103,9 @@ async def main(folder: Path, count: int) -> None:
             exact = np.argpartition(-(vectors @ vector), 10)[:10]
             recalls.append(len({int(hit.id) for hit in hits} & set(exact.tolist())) / 10)
         print(f"dense recall@10 against exact float32 search: {np.mean(recalls):.3f}")
+        await report_work("closing", library.close())
+        library = Library(log, codec, TOPIC, index, embedder)
+        await report_work("restarting", library.start())
     finally:
         await library.close()
 
@@ -111,4 +115,5 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--chunks", type=int, default=100_000)
     arguments = parser.parse_args()
-    asyncio.run(main(arguments.folder, arguments.chunks))
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(main(arguments.folder, arguments.chunks, Path(scratch)))

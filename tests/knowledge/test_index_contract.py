@@ -213,7 +213,7 @@ async def test_a_vector_that_is_no_number_is_embedded_again(either):
     assert await found(await either.open()) == either.embedder.embedded == ["heron"]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.heavy)])
 async def test_views_match_the_topic_and_no_search_crosses_tenants_or_bases(either, tmp_path, seed):
     draw = random.Random(seed)
     scopes = [("a", "b"), ("a", "b/c"), ("a/b", "c"), ("A", "b"), ("b", "a"), ("a", 'b","c'), ("", "ab")]

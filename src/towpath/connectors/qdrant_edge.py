@@ -122,24 +122,27 @@ class EdgeIndex:
         self._opened().update(operation)
 
     async def query(self, scopes: Sequence[str], queries: Sequence[Query], limit: int) -> list[list[Hit]]:
-        return await self._call(lambda: [self._ranked(scopes, text, vector, limit) for text, vector in queries])
+        return await self._call(partial(self._query, scopes, queries, limit))
 
-    def _ranked(self, scopes: Sequence[str], text: str, vector: list[float] | None, limit: int) -> list[Hit]:
-        if vector is None:
-            within = [_among("scope", scopes)]
-            query = qdrant.Query.Nearest(BM25.embed_query(text), using="bm25")
-            params = qdrant.SearchParams(idf=qdrant.IdfParams(within[0]))
-        else:
-            within = [_among("scope", [scope]) for scope in scopes]  # faster than one scan of their union
-            query, params = qdrant.Query.Nearest(vector, using="dense"), None
-        hits = [
-            Hit.of(point.score, point.payload)
-            for scope in within
-            for point in self._opened().query(
-                qdrant.QueryRequest(limit, query=query, filter=scope, params=params, with_payload=True)
-            )
+    def _query(self, scopes: Sequence[str], queries: Sequence[Query], limit: int) -> list[list[Hit]]:
+        """In one batch, since neighbouring requests with the same filter share a scan."""
+        ask, union = partial(qdrant.QueryRequest, limit, with_payload=True), _among("scope", scopes)
+        rarity = qdrant.SearchParams(idf=qdrant.IdfParams(union))
+        requests = [
+            (at, ask(query=qdrant.Query.Nearest(BM25.embed_query(text), using="bm25"), filter=union, params=rarity))
+            for at, (text, vector) in enumerate(queries)
+            if vector is None
+        ] + [
+            (at, ask(query=qdrant.Query.Nearest(vector, using="dense"), filter=_among("scope", [scope])))
+            for scope in scopes  # faster than one scan of their union
+            for at, (_, vector) in enumerate(queries)
+            if vector is not None
         ]
-        return sorted(hits, reverse=True)[:limit]
+        pages: list[list[Hit]] = [[] for _ in queries]
+        replies = self._opened().query_batch(qdrant.QueryBatchRequest([request for _, request in requests]))
+        for (at, _), points in zip(requests, replies, strict=True):
+            pages[at] += (Hit.of(point.score, point.payload) for point in points)
+        return [sorted(hits, reverse=True)[:limit] for hits in pages]
 
     async def holdings(self) -> Counter[str]:
         held: Counter[str] = Counter()
