@@ -93,3 +93,12 @@ def test_rows_are_read_as_other_tools_write_them(tmp_path):
     content = '\ufeff{"id": 7.0, "text": "a\u2028b", "n": NaN}\r\n\r\n\ufeff{"text": 12, "id": "007"}'
     rows = read_rows(write(tmp_path / "rows.json", content), ("id", "text"))
     assert [(row["id"], row["text"]) for row in rows] == [("7", "a\u2028b"), ("007", "12")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [("q.csv", "id,question\n1,Why?\n2,How?", "q.csv:1: it has no `text` column"), ("q.xlsx", "PK\nx", "spreadsheet")],
+)
+def test_a_file_without_the_rows_asked_for_is_refused_once(tmp_path, name, content, said):
+    [problem] = read_rows(write(tmp_path / name, content), ("id", "text"))
+    assert said in str(problem)

@@ -239,6 +239,9 @@ def _content_id(name: str, text: str, dates: dict[str, int]) -> str:
 
 def _numbered_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, Row | Unreadable]]:
     """Each row with its line. A fault of the whole file comes with line 0, and ends it."""
+    if cause := _OTHER_KINDS.get(path.suffix.lower()):
+        yield 0, Unreadable(path, cause)
+        return
     try:
         # Bad bytes pass as surrogates, so that they spoil their own row only.
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:

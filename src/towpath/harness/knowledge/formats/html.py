@@ -102,15 +102,16 @@ def _cells(row: Tag) -> list[Tag]:
     return list(row.find_all(["td", "th"], recursive=False))
 
 
-def _span(cell: Tag, name: str) -> int:
-    return max(1, int(digits[0])) if (digits := re.match(r"[0-9]{1,7}", str(cell.get(name, "")))) else 1
+def _count(tag: Tag, name: str) -> int:
+    return max(1, int(digits[0])) if (digits := re.match(r"[0-9]{1,7}", str(tag.get(name, "")))) else 1
 
 
 class _Converter(MarkdownConverter):
     def __init__(self) -> None:
-        super().__init__(heading_style="atx", bullets="-", strip=["a", "b", "strong", "i", "em", "video"])
+        super().__init__(heading_style="atx", strip=["a", "b", "strong", "i", "em", "video"])
         self._cell_texts: dict[int, str] = {}  # cells are converted before their table
         self._cells_read = 0
+        self._next_numbers: dict[int, int] = {}  # by list
 
     def escape(self, text: str, parent_tags: set[str]) -> str:
         """Only what the chunker would take for structure is escaped, since the text is quoted to people."""
@@ -118,6 +119,15 @@ class _Converter(MarkdownConverter):
 
     def convert_img(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         return f" {alt} " if (alt := " ".join(str(el.get("alt", "")).split())) else ""
+
+    def convert_li(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        """The library numbers an item by counting those before it, which takes a minute on a long list."""
+        mark = "- "
+        if el.parent and el.parent.name == "ol":
+            number = self._next_numbers.get(id(el.parent)) or _count(el.parent, "start")
+            self._next_numbers[id(el.parent)] = number + 1
+            mark = f"{number}. "
+        return mark + text.strip().replace("\n", "\n" + " " * len(mark)) + "\n" if text.strip() else ""
 
     def convert_sup(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         return f"^{text}" if text[:1].isdigit() or text[:1] in ("-", "\u2212") else text  # ten cubed is not 103
@@ -162,7 +172,7 @@ class _Converter(MarkdownConverter):
                 while column in grid[at]:
                     column += 1
                 words = self._cell_texts.pop(id(cell), "")
-                below, across = grid[at : at + _span(cell, "rowspan")], min(_span(cell, "colspan"), 1000)
+                below, across = grid[at : at + _count(cell, "rowspan")], _count(cell, "colspan")
                 self._cells_read += len(below) * across
                 if self._cells_read > MAX_TABLE_CELLS:
                     raise FormatError(f"its tables have over {MAX_TABLE_CELLS:,} cells; split it")
