@@ -45,7 +45,7 @@ class Project:
 
 
 def settings_file(root: Path) -> Path:
-    files = [file for suffix in YAML_SUFFIXES if (file := root / f"towpath{suffix}").exists()]
+    files = sorted(one for one in root.glob("towpath.*") if one.name.lower().removeprefix("towpath") in YAML_SUFFIXES)
     if not files:
         raise ProjectError(f"{root} has no towpath.yaml; go to a project's folder, or make one: `towpath init DIR`")
     if len(files) > 1:

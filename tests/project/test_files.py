@@ -231,3 +231,9 @@ def test_the_shared_results_topic_follows_the_default_source(tmp_path, form):
     (tmp_path / "towpath.yaml").write_text(sources)
     settings = load_settings(tmp_path, {})
     assert {settings.results_of(source) for source in settings.sources.values()} == {("towpath.results", form)}
+
+
+def test_the_settings_file_is_found_whatever_the_case_of_its_suffix(tmp_path):
+    (tmp_path / "towpath.YAML").write_text("prefix: shop\n")
+    (tmp_path / "towpath.old.yaml").write_text("prefix: other\n")
+    assert load_settings(tmp_path, {}).prefix == "shop"
