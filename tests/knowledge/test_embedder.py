@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 
 def python(code, **environment):
     done = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
@@ -30,6 +32,7 @@ print(*{"numpy", "onnxruntime", "qdrant_edge", "huggingface_hub", "tokenizers"} 
     assert python(code).split() == []
 
 
+@pytest.mark.heavy
 async def test_a_cached_model_loads_offline_and_a_missing_one_is_one_line(embedder, tmp_path):
     await embedder.load()
     code = """

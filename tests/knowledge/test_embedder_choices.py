@@ -109,6 +109,7 @@ async def test_an_outage_is_told_from_a_refusal_and_neither_lasts(endpoint, stat
     assert (await embedder.embed(["text"])).shape == (1, 2)
 
 
+@pytest.mark.heavy
 async def test_a_model_is_known_by_its_content_whether_from_the_hub_or_a_folder(embedder, tmp_path):
     (expected,) = await embedder.embed(["a canal boat"])
     (tmp_path / "model/onnx").mkdir(parents=True)

@@ -41,6 +41,7 @@ async def test_search_finds_by_meaning_and_by_exact_code(shelf):
     assert await library.search("acme", [], "puppy", 5) == []
 
 
+@pytest.mark.heavy
 async def test_a_document_over_one_record_is_found_whole_and_replaced_whole(shelf):
     text = "".join(f"# Part {number}\nBerth {number}.\n" for number in range(700))
     counts = await shelf.add([SourceDocument("big", text, markdown=True)])
@@ -86,6 +87,7 @@ async def test_processes_take_separate_slots_and_a_restart_reads_only_what_is_ne
     assert sorted(slot.name for slot in tmp_path.iterdir()) == ["0", "1"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("harm", ["no bookmark", "torn bookmark", "old format", "no seal", "no shard", "garbled shard"])
 async def test_a_harmed_slot_is_filled_again(shelf, tmp_path, harm):
     await shelf.add(NOTES)
