@@ -19,7 +19,7 @@ SOURCES = {
 class WordEmbedder:
     """Counts words as tokens, and notes what it embeds. It waits while `open` is clear."""
 
-    name, window_tokens = "words", 50
+    name, window_tokens, rounds_at_once = "words", 50, 1
 
     def __init__(self):
         self.calls, self.fault = [], None

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.documents.conftest import WordEmbedder
-from towpath.errors import StepError, UnreachableError
+from towpath.errors import ProjectError, StepError, UnreachableError
 from towpath.harness.audit.chain import is_whole
 from towpath.harness.knowledge.drafts import POOL_TEXTS, SLICE_TEXTS
 from towpath.harness.knowledge.history import standings
@@ -150,9 +150,10 @@ async def test_a_bad_change_is_an_encrypted_dead_letter_and_the_next_one_loads(d
 
 
 async def test_a_change_that_failed_is_not_applied_by_a_redelivery_but_is_by_a_redrive(desk):
-    desk.embedder.fault = RuntimeError()
+    desk.embedder.fault = ProjectError("correct `embedding`")
     failed = desk.write("lock", "Old.")
     await desk.harness.settle()
+    assert [letter.cause for letter in await desk.harness.dead_letters()] == ["correct `embedding`"]
     desk.embedder.fault = None
     with pytest.raises(StepError):
         await desk.worker().apply(failed)
@@ -273,6 +274,14 @@ async def test_a_backlog_is_taken_in_bounded_helpings_and_embedded_by_length(des
     chunks = [one.chunks[0] for one in await desk.volumes()]
     assert sorted(chunk.text for chunk in chunks) == sorted(texts)
     assert all(memoryview(chunk.vector).cast("f")[0] == len(chunk.text) for chunk in chunks)
+
+
+async def test_an_endpoint_gets_a_documents_chunks_in_one_call(desk):
+    desk.embedder.rounds_at_once = 4
+    await desk.worker().apply(desk.write("book", BOOK[:5000]))
+    [book], [call] = await desk.volumes(), desk.embedder.calls
+    assert len(call) == len(book.chunks) > SLICE_TEXTS
+    assert all(memoryview(chunk.vector).cast("f")[0] == len(chunk.text) for chunk in book.chunks)
 
 
 def test_a_worker_with_no_documents_loads_no_model(tmp_path):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from towpath.connectors.log import Record
 from towpath.connectors.patience import patiently
-from towpath.errors import StepError
+from towpath.errors import ProjectError, StepError
 from towpath.harness.audit.chain import hash_of
 from towpath.harness.delivery.status import moment
 from towpath.harness.knowledge.changes import Change, blob_purpose, change_id, read_change
@@ -63,7 +63,8 @@ class DocumentIntake:
         try:
             yield
         except Exception as error:
-            fault = dead_letters.as_step_error(error, INDEX)
+            mistake = StepError("misconfigured", str(error)) if isinstance(error, ProjectError) else None
+            fault = mistake or dead_letters.as_step_error(error, INDEX)
             await self._ledger.fail(stamp.change, fault.code, str(fault))
             raise fault from None
 

@@ -101,7 +101,7 @@ class Drafter:
         while self._waiting:
             pool: list[Passage] = []
             replies = []
-            while self._waiting and len(pool) < POOL_TEXTS:
+            while self._waiting and len(pool) < POOL_TEXTS * self._embedder.rounds_at_once:
                 asked, reply = self._waiting.pop(0)
                 if not reply.done():
                     replies.append((reply, slice(len(pool), len(pool) + len(asked))))
@@ -119,13 +119,17 @@ class Drafter:
 
     async def _embed(self, pool: Sequence[Passage]) -> list[bytes]:
         rows = sorted(range(len(pool)), key=lambda row: pool[row].tokens)
-        texts = [for_embedding(passage.text) for passage in pool]
-        vectors = [b""] * len(texts)
-        for start in range(0, len(rows), SLICE_TEXTS):
-            some = rows[start : start + SLICE_TEXTS]
-            for row, vector in zip(some, await self._embedder.embed([texts[row] for row in some]), strict=True):
-                vectors[row] = vector.astype("<f4").tobytes()
-        return vectors
+        texts = [for_embedding(pool[row].text) for row in rows]
+        if self._embedder.rounds_at_once > 1:  # an endpoint, where a query need not wait its turn
+            parts = await asyncio.gather(*map(self._embedder.embed, _slices(texts, POOL_TEXTS)))
+        else:
+            parts = [await self._embedder.embed(some) for some in _slices(texts, SLICE_TEXTS)]
+        by_row = dict(zip(rows, (vector.astype("<f4").tobytes() for part in parts for vector in part), strict=True))
+        return [by_row[row] for row in range(len(pool))]
+
+
+def _slices(texts: Sequence[str], size: int) -> list[Sequence[str]]:
+    return [texts[start : start + size] for start in range(0, len(texts), size)]
 
 
 def volumes_of(whole: Document) -> list[Document]:
