@@ -78,7 +78,8 @@ async def test_personal_data_goes_no_further_than_the_ingress(start, caplog, pub
 
     assert [result.status for result in (answered, failed, rejected)] == ["answered", "failed", "failed"]
     assert "Contacts: mail <EMAIL_" in sent(model.requests[0])
-    assert await leaks(harness, model, caplog) == {"towpath.requests"} | ({"towpath.knowledge"} if public else set())
+    ingress = {"towpath.requests", "towpath.documents"}
+    assert await leaks(harness, model, caplog) == ingress | ({"towpath.knowledge"} if public else set())
     assert (await harness.revealed(answered)).text == f"Noted: {PLANTED}, and {EMAIL}."
 
 

@@ -20,7 +20,7 @@ from towpath.harness.knowledge.changes import MAX_ORIGIN_DEPTH, Change, blob_pur
 from towpath.harness.knowledge.files import SourceDocument, Unreadable, read_documents
 from towpath.harness.knowledge.history import Version, read_history
 from towpath.harness.knowledge.ingest import BATCH_CHARS, BATCH_DOCUMENTS, MAX_PROBLEMS_KEPT, Counts, change_for
-from towpath.harness.knowledge.ledger import Ledger, Receipt
+from towpath.harness.knowledge.ledger import Ledger, Receipt, id_digest
 from towpath.settings.fields import NAME
 from towpath.settings.problems import suggestion
 from towpath.settings.project import Settings
@@ -94,13 +94,15 @@ async def load(
             places.doubt(path, path)
         given = {places.origin(path)[0] for path in paths}
         missing = {
-            head.id
-            async for head in sender.ledger.heads(tenant, base)
+            digest
+            async for digest, head in sender.ledger.heads(tenant, base)
             if given.intersection(head.origin)
-            and not (head.retired or hash(head.id) in sender.present or places.in_doubt(head.origin))
+            and not (head.retired or hash(digest) in sender.present or places.in_doubt(head.origin))
         }
-        for document_id in sorted(missing):
-            await sender.send(Change(base=base, id=document_id, retire=True), Path(document_id))
+        topic = backend.topology.knowledge
+        for _, _, document_id in await read_history(backend.log, backend.codec, topic, tenant, base) if missing else ():
+            if id_digest(document_id) in missing:
+                await sender.send(Change(base=base, id=document_id, retire=True), Path(document_id))
         await sender.finish()
     return sender.counts
 
@@ -138,7 +140,7 @@ class _Sender:
     def __init__(self, backend: Backend, tenant: str, advance: Callable[[int], object], pause: Pause | None) -> None:
         self.counts = Counts()
         self.ledger = Ledger(backend.store, backend.log, backend.codec, backend.topology.knowledge)
-        self.present: set[int] = set()  # hashes of the ids as they are stored, to keep a long run small
+        self.present: set[int] = set()  # hashes of each receipt's `document`, to keep a long run small
         self.failed_paths: set[Path] = set()
         self._backend, self._tenant, self._advance = backend, tenant, advance
         self._pause = pause or partial(asyncio.sleep, POLL_S)
@@ -184,7 +186,7 @@ class _Sender:
 
     def _count(self, path: Path, receipt: Receipt) -> None:
         self.counts.count(receipt)
-        self.present.add(hash(receipt.id))
+        self.present.add(hash(receipt.document))
         if receipt.outcome == "failed":
             self.failed_paths.add(path)
             if self.counts.failed <= MAX_PROBLEMS_KEPT:

@@ -19,7 +19,7 @@ from towpath.harness.delivery.status import moment
 from towpath.harness.knowledge.changes import Change, blob_purpose, change_id, read_change
 from towpath.harness.knowledge.drafts import Draft, Drafter, state_of, volumes_of
 from towpath.harness.knowledge.history import STAMP_HEADER, Name, Stamp
-from towpath.harness.knowledge.ledger import Head, Ledger, Receipt, Unsent, changes_nothing
+from towpath.harness.knowledge.ledger import Head, Ledger, Receipt, Unsent, changes_nothing, id_digest
 from towpath.schemas.envelope import Message, Part
 from towpath.schemas.knowledge import Document, document_key
 from towpath.schemas.records import AuditRecord
@@ -71,6 +71,7 @@ class DocumentIntake:
     async def _apply(self, tenant: str, change: Change, stamp: Stamp) -> None:
         draft = await self._draft(tenant, change)
         name = tenant, change.base, draft.document.id
+        digest = id_digest(draft.document.id)
         whole: Document | None = None
         while True:  # each further round follows a step forward, by this writer or another
             entry = await self._ledger.look(name, stamp.change)
@@ -85,15 +86,15 @@ class DocumentIntake:
                 return
             elif (overtaken := await self._is_overtaken(stamp, head)) or changes_nothing(head, draft.document):
                 moved = replace(head, origin=change.origin) if head and not overtaken else None
-                if await self._ledger.claim(name, stamp.change, entry, moved, Receipt("unchanged", name[2])):
+                if await self._ledger.claim(name, stamp.change, entry, moved, Receipt("unchanged", digest)):
                     return
             else:
                 whole = whole or await self._drafter.embedded(draft)
-                head = head or Head(name[2])
+                head = head or Head()
                 applied = head.applied | {f"{stamp.topic}:{stamp.partition}": (stamp.offset, stamp.change)}
-                moved = Head(head.id, head.version + 1, state_of(whole), change.retire, change.origin, applied)
-                unsent = self._records(replace(whole, version=moved.version), stamp)
-                receipt = Receipt("retired" if change.retire else "added", head.id, len(whole.chunks))
+                moved = Head(head.version + 1, state_of(whole), change.retire, change.origin, applied)
+                unsent = await self._records(replace(whole, version=moved.version), stamp)
+                receipt = Receipt("retired" if change.retire else "added", digest, len(whole.chunks))
                 if await self._ledger.claim(name, stamp.change, entry, moved, receipt, unsent):
                     await self._send(name, unsent)
                     return
@@ -126,10 +127,12 @@ class DocumentIntake:
                     return change_id(records[0], self._services.keys) == applied
         return False
 
-    def _records(self, whole: Document, stamp: Stamp) -> Unsent:
+    async def _records(self, whole: Document, stamp: Stamp) -> Unsent:
         codec, topology = self._services.codec, self._services.topology
         whole = replace(whole, ingested_at=self._services.now_ms())
-        audit = codec.encode(_audit_record(whole, stamp), topology.audit_log)
+        # Not even a public document puts personal data on the audit log.
+        shown = (await self._services.vault.tokenise(whole.tenant, whole.id)).text if whole.public else whole.id
+        audit = codec.encode(_audit_record(replace(whole, id=shown), stamp), topology.audit_log)
         volumes = [
             (
                 document_key(whole.tenant, whole.base, whole.id, whole.version, volume.volume),

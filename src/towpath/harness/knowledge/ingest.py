@@ -91,7 +91,7 @@ async def ingest(
             if changes_nothing(head, document):
                 counts.count(Receipt("unchanged"))
                 continue
-            head = heads[document.id] = Head(document.id, head.version + 1 if head else 1, state_of(document))
+            head = heads[document.id] = Head(head.version + 1 if head else 1, state_of(document))
             drafts.append(Draft(replace(document, version=head.version, ingested_at=int(clock() * 1000)), passages))
         deliveries = []
         for whole in await asyncio.gather(*map(drafter.embedded, drafts)):

@@ -81,7 +81,6 @@ redis.call('HSET', state, 'ready', 1)
 
 
 class Head(msgspec.Struct, frozen=True, omit_defaults=True):
-    id: str
     version: int = 0
     state: str = ""  # `state_of` that version; empty if some of it is missing
     retired: bool = False
@@ -91,7 +90,7 @@ class Head(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Receipt(msgspec.Struct, frozen=True, omit_defaults=True):
     outcome: Literal["added", "unchanged", "retired", "failed"]
-    id: str = ""  # the document's, as it is stored
+    document: str = ""  # `id_digest` of its id as it is stored
     chunks: int = 0
     code: str = ""
     cause: str = ""
@@ -149,14 +148,14 @@ class Ledger:
         found = await self._store.command("MGET", *(f"{self._prefix}receipt:{change}" for change in changes))
         return [msgspec.json.decode(one, type=Receipt) if one else None for one in found]
 
-    async def heads(self, tenant: str, base: str) -> AsyncIterator[Head]:
-        """A head may come twice."""
+    async def heads(self, tenant: str, base: str) -> AsyncIterator[tuple[str, Head]]:
+        """Each with the `id_digest` of its document. One may come twice."""
         await self._prepare()
         key, cursor = f"{self._prefix}heads:{tenant}:{base}", b"0"
         while True:
             cursor, page = await self._store.command("HSCAN", key, cursor, "COUNT", HEADS_AT_ONCE)
-            for head in page[1::2]:
-                yield msgspec.json.decode(head, type=Head)
+            for digest, head in zip(page[::2], page[1::2], strict=True):
+                yield digest.decode(), msgspec.json.decode(head, type=Head)
             if int(cursor) == 0:
                 return
 
@@ -191,7 +190,6 @@ def head_of(versions: Sequence[Version]) -> Head:
     """A version that lacks a volume keeps its number, and its change counts as not applied."""
     last, stamps = versions[-1], [version.stamp for version in versions if version.stamp and version.whole]
     return Head(
-        id=last.document.id,
         version=last.document.version,
         state=state_of(last.document) if last.whole else "",
         retired=last.document.retired,
@@ -204,7 +202,11 @@ def changes_nothing(head: Head | None, document: Document) -> bool:
     return head.state == state_of(document) if head else document.retired
 
 
+def id_digest(document_id: str) -> str:
+    """A public document's id may hold personal data, which must not rest in Redis."""
+    return hashlib.sha256(document_id.encode()).hexdigest()[:32]
+
+
 def _address(name: Name) -> tuple[str, str]:
-    """A digest, because an id is looked up before it is known to hold no personal data."""
     tenant, base, document_id = name
-    return f"{tenant}:{base}", hashlib.sha256(document_id.encode()).hexdigest()[:32]
+    return f"{tenant}:{base}", id_digest(document_id)
