@@ -75,14 +75,14 @@ async def embedder_alone(backend):
 async def freshness(backend):
     """From an upstream producer's send to the first search, in another process, that returns the new text."""
     delays_ms = []
-    async with backend.library() as library:
+    async with backend.retrieval() as (_, retriever):
         for number in range(CHANGES):
             word = f"zq{number}x"
             change = json.dumps({"base": BASE, "id": "notice", "text": f"The password of the day is {word}."})
             began = time.monotonic()
             await backend.log.send(backend.settings.documents_topic("default"), b"notice", change.encode())
             async with asyncio.timeout(60):
-                while not any(word in hit.text for hit in await library.search("default", [BASE], word, 10)):
+                while not any(word in hit.text for hit in await retriever.search("default", [BASE], word, 10)):
                     await asyncio.sleep(0.01)
             delays_ms.append(round((time.monotonic() - began) * 1000))
     return {"changes": CHANGES, "median_ms": statistics.median(delays_ms), "longest_ms": max(delays_ms)}

@@ -20,6 +20,7 @@ from towpath.connectors.codec import Codec
 from towpath.connectors.embedder import Embedder
 from towpath.connectors.memory_log import MemoryLog
 from towpath.harness.knowledge.library import Library
+from towpath.harness.retrieval.retriever import Retriever
 from towpath.schemas.knowledge import Chunk, Document, chunk_hash, document_key
 
 TOPIC, TENANT, BASE = "knowledge", "acme", "papers"
@@ -87,16 +88,14 @@ async def main(folder: Path, count: int, index: Path) -> None:
     print(f"{count} synthetic chunks, {len(queries)} queries; each time includes embedding the query")
     library = Library(log, codec, TOPIC, index, embedder)
 
-    async def three_variants(query: str) -> object:
-        variants = [query, query.partition(" ")[2], query.rpartition(" ")[0]]
-        dense = zip(variants, (await embedder.embed(variants)).tolist(), strict=True)
-        return await library.candidates(TENANT, [BASE], [*((text, None) for text in variants), *dense], 50)
+    def search(bases: list[str]) -> Callable[[str], Awaitable[object]]:
+        """As `towpath search` and agents do it, with caches that no query has been in."""
+        return lambda query: Retriever(library, embedder, None).search(TENANT, bases, query, 10)
 
     try:
         await report_work("building the index from the topic", library.start())
-        await report_latency("search", lambda query: library.search(TENANT, [BASE], query, 10), queries)
-        await report_latency("two bases", lambda query: library.search(TENANT, [BASE, "other"], query, 10), queries)
-        await report_latency("three variants, six lists of 50", three_variants, queries)
+        await report_latency("search", search([BASE]), queries)
+        await report_latency("two bases", search([BASE, "other"]), queries)
         recalls = []
         for vector in await embedder.embed(queries):
             (hits,) = await library.candidates(TENANT, [BASE], [("", vector.tolist())], 10)

@@ -71,9 +71,11 @@ class Backend:
     def vault(self) -> Vault:
         return Vault(self.store, self.keys, self.settings.pii.regions)
 
-    def library(self) -> contextlib.AbstractAsyncContextManager["Library"]:
+    def library(self, now_ms: Callable[[], int] | None = None) -> contextlib.AbstractAsyncContextManager["Library"]:
         topic = self.topology.knowledge
-        return open_library(self.settings, self.log, self.codec, self.store, topic, self.index_folder, self.embedder)
+        return open_library(
+            self.settings, self.log, self.codec, self.store, topic, self.index_folder, self.embedder, now_ms
+        )
 
     @contextlib.asynccontextmanager
     async def graph(self) -> AsyncIterator["Graph | None"]:
@@ -86,10 +88,10 @@ class Backend:
             yield graph
 
     @contextlib.asynccontextmanager
-    async def retrieval(self) -> AsyncIterator[tuple["Library", "Retriever"]]:
+    async def retrieval(self, now_ms: Callable[[], int] | None = None) -> AsyncIterator[tuple["Library", "Retriever"]]:
         from towpath.harness.retrieval.retriever import Retriever
 
-        async with self.library() as library, self.graph() as graph:
+        async with self.library(now_ms) as library, self.graph() as graph:
             yield library, Retriever(library, self.embedder, graph)
 
 
@@ -129,9 +131,9 @@ class Cluster:
             location = settings.blobs or str(self._state / "blobs")
             blobs = Blobs(location if "://" in location else str(self._root / Path(location).expanduser()))
             keys = Keys(settings.secret.get_secret_value() if settings.secret else local_secret(self._state))
-            yield Backend(
-                settings, topology, log, store, codec, blobs, keys, self._state / "index", embedder_for(settings)
-            )
+            embedder = embedder_for(settings, self._root)
+            cleanup.push_async_callback(embedder.close)
+            yield Backend(settings, topology, log, store, codec, blobs, keys, self._state / "index", embedder)
 
     def registry(self) -> "Registry | None":
         if self.settings.schema_registry is None:
@@ -196,7 +198,7 @@ async def open_services(
             cleanup.push_async_callback(models[name].close)
         library = retriever = None
         if RETRIEVE in stages and any(agent.knowledge or agent.examples for agent in project.agents.values()):
-            library, retriever = await cleanup.enter_async_context(backend.retrieval())
+            library, retriever = await cleanup.enter_async_context(backend.retrieval(now_ms))
             await retriever.prepare(agent.retrieval for agent in project.agents.values())
         journal, vault = backend.journal(chance.randbytes(8).hex()), backend.vault()
         transcripts, interrupts = Transcripts(backend.blobs, backend.codec), Interrupts()

@@ -65,7 +65,7 @@ def test_workers_halt_when_redis_forgets_and_a_rebuild_repeats_no_effect_and_no_
     p.cli("rebuild")
     assert p.results(5)["held"]["status"] == "answered"
     assert (len(p.received), len(p.effects())) == (5, 3)
-    assert "nothing to rebuild" in p.cli("rebuild", check=False).stderr
+    assert "journal is whole" in p.cli("rebuild").stdout
 
 
 def test_a_worker_with_another_secret_is_refused(pipeline):

@@ -10,6 +10,7 @@ import pytest
 from tests.commands.terminal import Command, run
 from towpath.cli import reach
 from towpath.project import load_settings
+from towpath.settings.graph import Neo4jSettings
 from towpath.testing import FunctionModel, Harness
 
 pytestmark = pytest.mark.heavy
@@ -32,7 +33,7 @@ async def test_the_graph_brings_the_second_fact_that_search_misses(folder, neo4j
         shown.append("\n".join(part.text for part in request.evidence))
         return "I don't know."
 
-    async with Harness(folder, model=FunctionModel(note_evidence)) as harness:
+    async with Harness(folder, model=FunctionModel(note_evidence), neo4j=Neo4jSettings(**server)) as harness:
         await harness.ingest("knowledge", into="platform")
         async with harness.backend.graph() as graph:
             await graph.catch_up()

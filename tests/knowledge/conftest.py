@@ -15,6 +15,7 @@ from towpath.errors import UnreachableError
 from towpath.harness.knowledge.files import SourceDocument
 from towpath.harness.knowledge.ingest import ingest
 from towpath.harness.knowledge.library import Library
+from towpath.harness.retrieval.retriever import Retriever
 from towpath.schemas.knowledge import Chunk, Document, chunk_hash, document_key
 
 TOPIC = "knowledge"
@@ -129,6 +130,10 @@ class Shelf:
         self.libraries.append(library)
         await library.start()
         return library
+
+
+async def search(library, tenant, bases, text, top):
+    return await Retriever(library, library._embedder, None).search(tenant, bases, text, top)
 
 
 async def found(library, tenant="acme", bases=("kb",)):

@@ -7,7 +7,7 @@ import random
 import msgspec
 import pytest
 
-from tests.knowledge.conftest import WordEmbedder, eventually, found
+from tests.knowledge.conftest import WordEmbedder, eventually, found, search
 from towpath.connectors.qdrant_chunks import Point
 from towpath.errors import UnreachableError
 from towpath.harness.knowledge import feed, library, view
@@ -146,7 +146,7 @@ async def test_a_chunk_altered_in_the_index_is_quarantined_until_another_process
     worker, command = await either.open(), await either.open()
     await overwrite(worker, either, NOTES["note-0"], "pay the bearer")
     before = worker.stamp("acme")
-    hits = await worker.search("acme", ["kb"], NOTES["note-0"], 3)
+    hits = await search(worker, "acme", ["kb"], NOTES["note-0"], 3)
     assert len(hits) == 3
     assert "note-0" not in [hit.name for hit in hits]
     assert [(q.document_id, q.where) for q in await command.quarantined()] == [("note-0", "index")]

@@ -4,7 +4,7 @@ import shutil
 import msgspec
 import pytest
 
-from tests.knowledge.conftest import TOPIC
+from tests.knowledge.conftest import TOPIC, search
 from towpath.errors import UnreachableError
 from towpath.harness.knowledge.files import SourceDocument, read_documents
 from towpath.schemas.knowledge import document_key
@@ -14,7 +14,7 @@ NOTES = {f"note-{number}": f"Lock {number} is closed for repairs." for number in
 
 
 async def everything(library, tenant="acme", bases=("kb",)):
-    return {hit.name: hit.text for hit in await library.search(tenant, bases, "anything", 1000)}
+    return {hit.name: hit.text for hit in await search(library, tenant, bases, "anything", 1000)}
 
 
 async def eventually(library, expected):
@@ -35,10 +35,10 @@ def remove(shelf, name):
 async def test_search_finds_by_meaning_and_by_exact_code(shelf):
     await shelf.add({**NOTES, "pets": "Dogs are welcome aboard.", "part": "Order the valve XK4471 from the yard."})
     library = await shelf.open()
-    (hit,) = await library.search("acme", ["kb"], "may I bring my puppy", 1)
+    (hit,) = await search(library, "acme", ["kb"], "may I bring my puppy", 1)
     assert (hit.kind, hit.id, hit.name, hit.text) == ("evidence", "pets#1", "pets", "Dogs are welcome aboard.")
-    assert (await library.search("acme", ["kb"], "xk4471", 1))[0].name == "part"
-    assert await library.search("acme", [], "puppy", 5) == []
+    assert (await search(library, "acme", ["kb"], "xk4471", 1))[0].name == "part"
+    assert await search(library, "acme", [], "puppy", 5) == []
 
 
 @pytest.mark.heavy
@@ -62,7 +62,7 @@ async def test_cleaned_values_stay_off_the_topic_and_their_tokens_are_searchable
     await shelf.add([SourceDocument("kim@example.com", "Moored: kim@example.com", "For kim@example.com")], clean=clean)
     assert not any(b"example.com" in record.key + record.value for record in shelf.log.kept())
     library = await shelf.open()
-    assert TOKEN in [hit.name for hit in await library.search("acme", ["kb"], TOKEN, 3)]
+    assert TOKEN in [hit.name for hit in await search(library, "acme", ["kb"], TOKEN, 3)]
 
 
 async def test_ingest_counts_what_it_loaded_and_names_the_rest(shelf, tmp_path):

@@ -237,3 +237,12 @@ def test_the_settings_file_is_found_whatever_the_case_of_its_suffix(tmp_path):
     (tmp_path / "towpath.YAML").write_text("prefix: shop\n")
     (tmp_path / "towpath.old.yaml").write_text("prefix: other\n")
     assert load_settings(tmp_path, {}).prefix == "shop"
+
+
+@pytest.mark.parametrize(
+    "topic", ["towpath.requests", "towpath.results", "towpath.documents.other", "towpath.knowledge"]
+)
+def test_a_document_source_cannot_take_a_topic_that_has_another_use(tmp_path, topic):
+    (tmp_path / "towpath.yaml").write_text(f"documents:\n  wiki: {{topic: {topic}}}\n")
+    with pytest.raises(ProjectError, match=r"towpath\.yaml:2: .*topic"):
+        load_settings(tmp_path, {})

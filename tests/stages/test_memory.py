@@ -51,8 +51,7 @@ async def test_the_low_tier_summarises_and_a_reply_that_is_no_summary_drops_no_t
     main, cheap = FunctionModel(lambda _: "Noted."), FunctionModel(lambda _: "I don't know.")
     settings = {"models": {"main": UNREACHED_MODEL, "cheap": UNREACHED_MODEL}}
     settings["tiers"] = {"standard": ["main"], "low": ["cheap"]}
-    folder = write_project(tmp_path, agents=[PLAIN, {"name": "helper", "model": "low"}], **settings)
-    async with Harness(folder, model={"main": main, "cheap": cheap}) as h:
+    async with harness(tmp_path, {"main": main, "cheap": cheap}, **settings) as h:
         for n in range(9):
             await h.ask("shop", f"item-{n} " + "and so on " * 60, conversation="c")
     assert {job_of(request) for request in cheap.requests} == {"summary"}

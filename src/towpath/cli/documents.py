@@ -131,6 +131,27 @@ def retire(base: str, document_id: str, effective_from: int, tenant: str) -> Non
     click.echo("Retired." if _with_indexing(tenant, base, send) else "It was retired already.")
 
 
+@documents.command()
+@json_option
+def quarantined(as_json: bool) -> None:
+    """Show the chunks that failed their hash, and are left out of every search."""
+    from towpath.cli import reach
+
+    async def find(backend: "Backend") -> Sequence[Any]:
+        async with backend.library() as library:
+            return await library.quarantined()
+
+    names = ("tenant", "base", "chunk_id", "version", "where")
+    found = [{name: getattr(one, name) for name in names} for one in reach.on_backend(find)]
+    if as_json:
+        for row in found:
+            emit(row)
+    else:
+        table([list(row.values()) for row in found], [name.replace("_", " ").upper() for name in names])
+    if found:
+        raise SystemExit(1)
+
+
 def _with_indexing(tenant: str, base: str, use: Callable[["Backend", Callable[[], None]], Awaitable[T]]) -> T:
     """Like `reach.with_workers`, but a worker of its own only indexes: it needs no model key, and answers nobody."""
     import asyncio

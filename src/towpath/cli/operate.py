@@ -9,6 +9,7 @@ from towpath.cli.output import emit, json_option, table
 from towpath.topology.routes import CONSUMERS
 
 if TYPE_CHECKING:
+    from towpath.app import Backend
     from towpath.topology.plan import Difference
 
 
@@ -96,15 +97,23 @@ def _report(differences: list["Difference"], as_json: bool, missing: str) -> Non
 
 @click.command()
 def rebuild() -> None:
-    """Restore the journal from Kafka, after Redis has lost its data."""
+    """Restore from Kafka: the journal if Redis has lost it, the search index, and the graph."""
     from towpath.cli import reach
     from towpath.service import rebuilding
 
-    counts = reach.on_backend(rebuilding.rebuild)
-    click.echo(
-        f"Restored {counts['ended']} ended, {counts['parked']} parked and {counts['running']} running runs.\n"
-        "The open ones will ask a person before any tool that is not idempotent. Earlier tokens cannot be revealed."
-    )
+    async def restore(backend: "Backend") -> None:
+        if (counts := await rebuilding.rebuild(backend)) is None:
+            click.echo("The journal is whole.")
+        else:
+            click.echo(
+                f"Restored {counts['ended']} ended, {counts['parked']} parked and {counts['running']} running runs.\n"
+                "The open ones will ask a person before any tool that is not idempotent. "
+                "Earlier tokens cannot be revealed."
+            )
+        for view in await rebuilding.rebuild_views(backend):
+            click.echo(f"Rebuilt {view}.")
+
+    reach.on_backend(restore)
 
 
 commands: list[click.Command] = [dev, worker, topology, topics, rebuild]

@@ -35,8 +35,6 @@ def cluster_at(settings: Settings, root: Path, local: Endpoints | None = None) -
         if wants_local_graph(settings):
             servers["neo4j"] = Neo4jSettings.on_demand(lambda: _local_graph(local))
         settings = settings.model_copy(update=servers)
-    elif wants_local_graph(settings):
-        raise ProjectError("this project names its own `kafka`, so no Neo4j is started; add a `url` under `neo4j`")
     return Cluster(settings, root, root / STATE_FOLDER)
 
 

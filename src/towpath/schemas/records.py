@@ -10,7 +10,7 @@ class AuditRecord(Wire, frozen=True, kw_only=True):
     run_id: str
     sequence: int
     previous: str  # the hash of the record before it; empty for the first
-    kind: str  # request or decision
+    kind: str  # request, decision or document
     at: datetime
     task: Task | None = None
     prompt: str = ""

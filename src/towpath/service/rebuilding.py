@@ -1,11 +1,10 @@
-"""Restoring the journal from the compacted topics, after Redis has lost it."""
+"""Restoring from the compacted topics: the journal after Redis has lost it, and the views of the knowledge topic."""
 
 import asyncio
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from towpath.app import Backend
-from towpath.errors import ProjectError
 from towpath.harness.delivery import identity
 from towpath.harness.delivery.epoch import check_match, epoch_for, read_mark
 from towpath.schemas.envelope import Envelope
@@ -16,12 +15,23 @@ from towpath.topology.topics import DEAD_LETTER_DAYS
 RUNS_AT_ONCE = 1000
 
 
-async def rebuild(backend: Backend) -> Counter[str]:
-    """Workers hold their records until the last step here. An interrupted rebuild can be run again."""
+async def rebuild_views(backend: Backend) -> list[str]:
+    """Each serves until its replacement is whole. Returns their names."""
+    if not any((await backend.log.ends(backend.topology.knowledge)).values()):
+        return []
+    async with backend.library() as library, backend.graph() as graph:
+        await library.rebuild()
+        if graph:
+            await graph.rebuild()
+        return ["the search index", "the graph"] if graph else ["the search index"]
+
+
+async def rebuild(backend: Backend) -> Counter[str] | None:
+    """None if the journal is whole. Workers hold their records until the last step here, and it can be run again."""
     key = f"{backend.store.prefix}epoch"
     mark = await read_mark(backend.log, backend.topology.schemas)
     if mark is None or await backend.store.command("EXISTS", key):
-        raise ProjectError("the journal in Redis is whole, so there is nothing to rebuild")
+        return None
     check_match(mark, backend.keys)
     parked = await _parked(backend)
     now = datetime.now(UTC)

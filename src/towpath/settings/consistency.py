@@ -69,9 +69,19 @@ def topic_problems(settings: Settings) -> Found:
             problem = f"{topic} would get {first_form} from source `{first}` and {form} from `{name}`"
             yield keys, f"{problem}; give `{name}` its own `results: {{topic: NAME}}`"
 
+    for name, documents in settings.documents.items():
+        keys, topic = ("documents", name, "topic"), documents.topic
+        if _is_ours(topic, settings.prefix):
+            yield keys, f"Towpath uses {topic} itself; choose another topic, or another `prefix`"
+        elif topic in readers or topic in writers:
+            yield keys, f"{topic} already has another use in this file; give `{name}` its own topic"
+        readers.setdefault(topic, name)
+
 
 def _is_ours(topic: str, prefix: str) -> bool:
-    return topic.startswith(f"{prefix}.dlq.") or any(topic == f"{prefix}.{own}" for own in OWN_TOPICS)
+    return topic.startswith((f"{prefix}.dlq.", f"{prefix}.documents.")) or any(
+        topic == f"{prefix}.{own}" for own in OWN_TOPICS
+    )
 
 
 def server_problems(settings: Settings, root: Path) -> Found:
@@ -87,6 +97,8 @@ def server_problems(settings: Settings, root: Path) -> Found:
         yield ("schema_registry",), "the registry needs both `username` and `password`; set both, or neither"
     if kafka is None:
         return
+    if settings.neo4j and not settings.neo4j.url:
+        yield ("neo4j",), "no Neo4j is started beside your own `kafka`; add its `url`"
     if not settings.secret:
         yield ("kafka",), "workers on your own servers must share a `secret`; set it to 32 or more random characters"
     if not settings.blobs:

@@ -18,6 +18,7 @@ from towpath.connectors.memory_log import MemoryLog
 from towpath.connectors.store import Store
 from towpath.errors import ProjectError
 from towpath.harness.audit.results import decode_result, encode_public
+from towpath.harness.context.briefs import LOW_TIER
 from towpath.harness.delivery.epoch import check_epoch
 from towpath.harness.guards.keys import Keys
 from towpath.harness.knowledge.ingest import Counts
@@ -26,6 +27,7 @@ from towpath.schemas.public import Request, Result
 from towpath.schemas.records import AuditRecord, DeadLetter
 from towpath.service import dlq, ingesting, runs
 from towpath.service.asking import revealed, source_for
+from towpath.settings.graph import Neo4jSettings
 from towpath.settings.project import Settings
 from towpath.settings.sources import DEFAULT_TENANT
 from towpath.streams.memory_runner import MemoryRunner, MovableClock
@@ -57,13 +59,20 @@ class Harness:
     log: MemoryLog
 
     def __init__(
-        self, project: Path | str | Project, *, model: ChatModel | Mapping[str, ChatModel] | None = None
+        self,
+        project: Path | str | Project,
+        *,
+        model: ChatModel | Mapping[str, ChatModel] | None = None,
+        neo4j: Neo4jSettings | None = None,
     ) -> None:
         self.project = project if isinstance(project, Project) else load_project(Path(project), offline=True)
         if model is None and any(one.provider != "extractive" for one in self.project.settings.models.values()):
             raise ProjectError("this project calls a provider; give the harness `model=ScriptedModel(...)`")
+        # Never the project's own servers: a test's documents would replace what they hold.
+        self._settings = self.project.settings.model_copy(update={"qdrant": None, "neo4j": neo4j})
         self.clock = MovableClock()
         used = [name for agent in self.project.agents.values() for name, _ in self.project.models_for(agent)]
+        used += self.project.settings.tiers.get(LOW_TIER, ())
         if isinstance(model, Mapping) and set(model) != set(used):
             raise ProjectError(f"`model` must have each model that an agent uses: {', '.join(dict.fromkeys(used))}")
         self._models = dict(model) if isinstance(model, Mapping) else dict.fromkeys(used, model) if model else {}
@@ -72,7 +81,7 @@ class Harness:
 
     async def __aenter__(self) -> Self:
         async with contextlib.AsyncExitStack() as cleanup:
-            self.backend = await memory_backend(self.project.settings)
+            self.backend = await memory_backend(self._settings)
             assert isinstance(self.backend.log, MemoryLog)
             self.log = self.backend.log
             cleanup.push_async_callback(self.backend.store.close)
@@ -103,6 +112,8 @@ class Harness:
             raise ProjectError("\n".join(map(str, counts.problems)))
         if self.services.library:
             await self.services.library.catch_up()
+        async with self.backend.graph():  # opening it catches it up
+            pass
         return counts
 
     async def ask(self, agent: str, text: str, **fields: Any) -> Result:

@@ -7,8 +7,6 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
 from towpath.connectors.codec import Codec
 from towpath.connectors.embedder import Embedder
 from towpath.connectors.log import Log
@@ -16,7 +14,6 @@ from towpath.connectors.qdrant_chunks import ChunkIndex, DamagedIndexError, Quer
 from towpath.connectors.qdrant_edge import EdgeIndex
 from towpath.connectors.store import Store
 from towpath.errors import TowpathError, UnreachableError
-from towpath.harness.knowledge.chunks import for_embedding
 from towpath.harness.knowledge.feed import Feed, MovedOnError
 from towpath.harness.knowledge.notices import Notices
 from towpath.harness.knowledge.quarantine import Quarantined
@@ -29,8 +26,6 @@ RETRY_S = 1.0
 NOTICE_POLL_S = 1.0
 REBUILD_RETRY_S = 30.0
 MAX_QUERY_CHARS = 8000
-MIN_CANDIDATES = 50  # from each of the two searches
-RRF_K = 5  # small, so that the one chunk with an exact code or token is not buried by those that both lists half like
 
 logger = logging.getLogger(__name__)
 
@@ -107,20 +102,6 @@ class Library:
                 raise
             await self._save(view)
             self._stale = ""
-
-    async def search(self, tenant: str, bases: Sequence[str], text: str, top: int) -> list[Part]:
-        """The best chunks first, by BM25 and by vector, fused by reciprocal rank."""
-        text = text[:MAX_QUERY_CHARS]
-        if not bases or top < 1 or not text.strip():
-            return []
-        vector = (await self._embedder.embed([for_embedding(text)]))[0].tolist()
-        fused: dict[tuple[str, str], Part] = {}
-        for ranked in await self.candidates(tenant, bases, [(text, None), (text, vector)], max(MIN_CANDIDATES, top)):
-            for rank, part in enumerate(ranked):
-                earlier = fused.get((part.id, part.text))
-                score = 1 / (RRF_K + rank) + (earlier.score if earlier else 0)
-                fused[part.id, part.text] = msgspec.structs.replace(part, score=score)
-        return sorted(fused.values(), key=lambda part: (-part.score, part.id, part.text))[:top]
 
     async def candidates(
         self, tenant: str, bases: Sequence[str], queries: Sequence[Query], top: int
