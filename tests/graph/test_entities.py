@@ -1,10 +1,10 @@
 import pytest
 from pydantic import ValidationError
 
-from towpath.cli.reach import cluster_at
 from towpath.errors import ProjectError
 from towpath.harness.graph.entities import MAX_MENTIONS, candidates, mentions, name_of
 from towpath.local.stack import Endpoints
+from towpath.project import load_settings
 from towpath.settings.project import Settings
 
 TOKEN = "<EMAIL_0123456789abcdef>"
@@ -56,9 +56,9 @@ def test_a_question_in_lower_case_still_offers_its_names():
 
 @pytest.mark.parametrize("written", [{}, "local"])
 def test_a_local_graph_is_refused_beside_ones_own_kafka(written, tmp_path):
-    settings = Settings(neo4j=written, kafka={"bootstrap": "127.0.0.1:1"}, redis="redis://127.0.0.1:1")
-    with pytest.raises(ProjectError, match="add a `url` under `neo4j`"):
-        cluster_at(settings, tmp_path)
+    (tmp_path / "towpath.yaml").write_text(f"kafka: {{bootstrap: '127.0.0.1:1'}}\nneo4j: {written}\n")
+    with pytest.raises(ProjectError, match="no Neo4j is started beside your own"):
+        load_settings(tmp_path, {})
 
 
 @pytest.mark.parametrize("written", [{"url": "http://db"}, {"url": "bolt://me:hunter2@db"}, {"password": "hunter2"}])

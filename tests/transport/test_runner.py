@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -10,33 +11,29 @@ from tests.pipeline import eventually
 from towpath.errors import TowpathError
 from towpath.settings.project import Settings
 from towpath.streams.faust_runner import FaustRunner
+from towpath.streams.worker import Worker
 from towpath.topology.topics import Topology
 
 
-class ScriptedWorker:
+class ScriptedWorker(Worker):
     """It never calls itself broken, so only the runner stands between a failed step and the commit."""
 
     def __init__(self, step):
         settings = Settings(prefix=f"t{uuid.uuid4().hex[:8]}")
-        self.services = SimpleNamespace(
+        services = SimpleNamespace(
             project=SimpleNamespace(settings=settings),
             topology=Topology(settings),
             journal=SimpleNamespace(release=lambda: asyncio.sleep(0)),
         )
         self.topic = f"{settings.prefix}.infer"
-        self.stages, self.running, self.draining, self.taken = ["infer"], [], False, []
-        self.broken = asyncio.get_running_loop().create_future()
+        with mock.patch("towpath.streams.worker.Steps"):
+            super().__init__(services, ["infer"])
+        self.taken = []
         self._step = step
 
     def take(self, stage, record):
         self.taken.append(asyncio.create_task(self._step(record)))
         return self.taken[-1]
-
-    def joined(self, stage, record): ...
-    def own(self, stage, partitions): ...
-    async def room(self, stage): ...
-    async def drain(self, limit_s): ...
-    async def stop(self): ...
 
 
 @pytest.mark.parametrize("fault", [RuntimeError, asyncio.CancelledError])

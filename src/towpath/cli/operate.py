@@ -97,7 +97,7 @@ def _report(differences: list["Difference"], as_json: bool, missing: str) -> Non
 
 @click.command()
 def rebuild() -> None:
-    """Restore from Kafka: the journal if Redis has lost it, the search index, and the graph."""
+    """Restore the indexes, and a lost journal, from Kafka."""
     from towpath.cli import reach
     from towpath.service import rebuilding
 

@@ -79,9 +79,8 @@ def topic_problems(settings: Settings) -> Found:
 
 
 def _is_ours(topic: str, prefix: str) -> bool:
-    return topic.startswith((f"{prefix}.dlq.", f"{prefix}.documents.")) or any(
-        topic == f"{prefix}.{own}" for own in OWN_TOPICS
-    )
+    name = topic.removeprefix(f"{prefix}.")
+    return name != topic and (name in OWN_TOPICS or name.startswith(("dlq.", "documents.")))
 
 
 def server_problems(settings: Settings, root: Path) -> Found:
