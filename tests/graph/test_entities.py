@@ -1,6 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
+from towpath.cli.reach import cluster_at
 from towpath.errors import ProjectError
 from towpath.harness.graph.entities import MAX_MENTIONS, candidates, mentions, name_of
 from towpath.local.stack import Endpoints
