@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from towpath.connectors.rounds import Rounds
 from towpath.errors import ProjectError, UnreachableError
 from towpath.settings.search import EmbeddingSettings
 
@@ -46,8 +47,7 @@ class Embedder:
             self.window_tokens = settings.window - MARK_TOKENS
         self._model: _Model | None = None
         self._loading = threading.Lock()
-        self._waiting: list[tuple[Sequence[str], asyncio.Future[Vectors]]] = []
-        self._runners: list[asyncio.Task[None]] = []
+        self._rounds: Rounds[str, Vectors] = Rounds(self._embed, MAX_ROUND_TEXTS, self.rounds_at_once)
 
     async def load(self) -> None:
         """Fetch and load the model now, so that the first request does not wait for it."""
@@ -62,31 +62,7 @@ class Embedder:
 
     async def embed(self, texts: Sequence[str]) -> "Vectors":
         """One row of unit length for each text. Calls that arrive while the model is busy share its next round."""
-        reply: asyncio.Future[Vectors] = asyncio.get_running_loop().create_future()
-        self._waiting.append((texts, reply))
-        self._runners = [runner for runner in self._runners if not runner.done()]
-        if len(self._runners) < self.rounds_at_once:
-            self._runners.append(asyncio.create_task(self._run()))
-        return await reply
-
-    async def _run(self) -> None:
-        while self._waiting:
-            texts: list[str] = []
-            replies = []
-            while self._waiting and len(texts) < MAX_ROUND_TEXTS:
-                asked, reply = self._waiting.pop(0)
-                replies.append((reply, slice(len(texts), len(texts) + len(asked))))
-                texts += asked
-            try:
-                vectors = await self._embed(texts)
-            except Exception as error:
-                for reply, _ in replies:
-                    if not reply.done():
-                        reply.set_exception(error)
-            else:
-                for reply, rows in replies:
-                    if not reply.done():
-                        reply.set_result(vectors[rows])
+        return await self._rounds.submit(texts)
 
     async def _embed(self, texts: Sequence[str]) -> "Vectors":
         return await asyncio.to_thread(lambda: self._loaded().embed(texts))

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from towpath.connectors.log import MAX_RECORD_BYTES
+from towpath.connectors.rounds import Rounds
 from towpath.harness.knowledge.changes import Change
 from towpath.harness.knowledge.chunks import Chunker, for_embedding
 from towpath.harness.knowledge.files import SourceDocument
@@ -50,8 +51,7 @@ class Drafter:
     def __init__(self, embedder: "Embedder") -> None:
         self._embedder = embedder
         self._chunking = asyncio.Lock()  # it is Python for the most part, so more threads would only contend
-        self._waiting: list[tuple[Sequence[Passage], asyncio.Future[list[bytes]]]] = []
-        self._runner: asyncio.Task[None] | None = None
+        self._rounds = Rounds(self._embed, POOL_TEXTS * embedder.rounds_at_once)
 
     async def draft(self, tenant: str, change: Change, clean: Clean | None) -> Draft:
         """`clean` tokenises personal data."""
@@ -79,7 +79,7 @@ class Drafter:
         """With all of its chunks, which may be more than a record holds."""
         vectors: list[bytes] = []
         for start in range(0, len(draft.passages), POOL_TEXTS):  # so that a book does not hold up the pages behind it
-            vectors += await self._vectors(draft.passages[start : start + POOL_TEXTS])
+            vectors += await self._rounds.submit(draft.passages[start : start + POOL_TEXTS])
         chunks = (
             Chunk(id=f"{draft.document.id}#{number}", text=text, hash=chunk_hash(text), vector=vector)
             for number, ((text, _), vector) in enumerate(zip(draft.passages, vectors, strict=True), 1)
@@ -89,33 +89,6 @@ class Drafter:
     def _cut(self, document: SourceDocument) -> list[Passage]:
         count = functools.lru_cache(1)(self._embedder.count_tokens)  # the chunker has just counted what it yields
         return [Passage(text, count(text)) for text in Chunker(count, self._embedder.window_tokens).chunks(document)]
-
-    async def _vectors(self, passages: Sequence[Passage]) -> list[bytes]:
-        reply: asyncio.Future[list[bytes]] = asyncio.get_running_loop().create_future()
-        self._waiting.append((passages, reply))
-        if self._runner is None or self._runner.done():
-            self._runner = asyncio.create_task(self._run())
-        return await reply
-
-    async def _run(self) -> None:
-        while self._waiting:
-            pool: list[Passage] = []
-            replies = []
-            while self._waiting and len(pool) < POOL_TEXTS * self._embedder.rounds_at_once:
-                asked, reply = self._waiting.pop(0)
-                if not reply.done():
-                    replies.append((reply, slice(len(pool), len(pool) + len(asked))))
-                    pool += asked
-            try:
-                vectors = await self._embed(pool)
-            except Exception as error:
-                for reply, _ in replies:
-                    if not reply.done():
-                        reply.set_exception(error)
-            else:
-                for reply, rows in replies:
-                    if not reply.done():
-                        reply.set_result(vectors[rows])
 
     async def _embed(self, pool: Sequence[Passage]) -> list[bytes]:
         rows = sorted(range(len(pool)), key=lambda row: pool[row].tokens)
