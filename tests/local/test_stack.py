@@ -35,6 +35,7 @@ def write(endpoints, name):
     producer.begin_transaction()
     producer.produce(name, name)
     producer.commit_transaction(LIMIT_S)
+    assert_kept(endpoints, name)  # a commit is acknowledged before its marker is written
 
 
 def assert_kept(endpoints, name):

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from towpath.connectors.kafka_config import REQUEST_LIMIT_S, ClientConfig
-from towpath.connectors.kafka_log import FETCH_SETTINGS, POLL_S, SESSION_SETTINGS, as_record, next_messages
+from towpath.connectors.kafka_log import FETCH_SETTINGS, POLL_S, SESSION_SETTINGS, Notice, fetch, size_of
 from towpath.connectors.log import Record
 
 MAX_HELD_BYTES = 32 * 2**20
@@ -145,15 +145,14 @@ class GroupMember(threading.Thread):
 
     def _fetch(self, wait_s: float) -> None:
         batch: Batch = []
-        for message in next_messages(self._consumer, wait_s):
-            if error := message.error():
-                if error.fatal():
-                    raise KafkaException(error)
-                self._on_problem(f"{self._membership.group} cannot read: {error.str()}")
+        for record in fetch(self._consumer, wait_s):
+            if isinstance(record, Notice):
+                if record.error.fatal():
+                    raise KafkaException(record.error)
+                self._on_problem(f"{self._membership.group} cannot read: {record.error.str()}")
                 continue
-            record = as_record(message)
             if tenure := self._tenures.get((record.topic, record.partition)):
-                size = tenure.unfinished[record.offset] = _size(record)
+                size = tenure.unfinished[record.offset] = size_of(record)
                 tenure.fetched_bytes += size
                 tenure.next_offset = record.offset + 1
                 batch.append((tenure, record))
@@ -203,10 +202,3 @@ class GroupMember(threading.Thread):
             tenure.owned = False
             self._set_paused(tenure, False)  # a pause would outlive the assignment
         self._on_owned(set(self._tenures))
-
-
-def _size(record: Record) -> int:
-    size = len(record.key or b"") + len(record.value or b"")
-    for name, value in record.headers:
-        size += len(name) + len(value or b"")
-    return size

@@ -5,7 +5,7 @@ import gc
 from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from operator import methodcaller
-from typing import cast
+from typing import NamedTuple, cast
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition, murmur2
 
@@ -18,6 +18,7 @@ from towpath.errors import ProjectError, StepError
 
 LINGER_MS = 50
 BATCH_RECORDS = 500
+BATCH_BYTES = 4 * 2**20
 POLL_S = 0.2
 COMMAND_SILENCE_LIMIT_S = 15
 
@@ -34,17 +35,33 @@ _DENIALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_P
 _checked_headers = methodcaller("headers")
 
 
-def next_messages(consumer: Consumer, wait_s: float) -> Iterator[Message]:
+class Notice(NamedTuple):
+    error: KafkaError
+    partition: int
+
+
+def fetch(consumer: Consumer, wait_s: float) -> Iterator[Record | Notice]:
     """Wait for one message only, then take what else is there.
 
     Either call may run a rebalance, so the first message is handed over before the second call is made.
     """
-    if (first := consumer.poll(wait_s)) is not None:
-        yield first
-        yield from consumer.consume(BATCH_RECORDS - 1, 0)
+    if (message := consumer.poll(wait_s)) is not None:
+        yield (first := _converted(message))
+        # librdkafka's own bound on what it has prefetched counts values alone, so the batch is sized here too.
+        like_it = BATCH_BYTES // (1 + size_of(first)) if isinstance(first, Record) else 1
+        yield from map(_converted, consumer.consume(max(1, min(BATCH_RECORDS - 1, like_it)), 0))
 
 
-def as_record(message: Message) -> Record:
+def size_of(record: Record) -> int:
+    size = len(record.key or b"") + len(record.value or b"")
+    for name, value in record.headers:
+        size += len(name) + len(value or b"")
+    return size
+
+
+def _converted(message: Message) -> Record | Notice:
+    if error := message.error():
+        return Notice(error, cast(int, message.partition()))
     return Record(
         cast(str, message.topic()),
         cast(int, message.partition()),
@@ -146,19 +163,22 @@ class KafkaLog:
         try:
             while unread:
                 batch = []
-                messages = await loop.run_in_executor(thread, lambda: list(next_messages(consumer, POLL_S)))
+                messages = await loop.run_in_executor(thread, lambda: list(fetch(consumer, POLL_S)))
                 silent_polls = 0 if messages else silent_polls + 1
                 if not follow and not in_worker.get() and silent_polls * POLL_S > COMMAND_SILENCE_LIMIT_S:
                     raise self._config.unreachable()
-                for message in messages:
-                    error, partition = message.error(), cast(int, message.partition())
-                    if error and error.code() in _DENIALS:
-                        raise ProjectError(f"{topic} cannot be read: {error.name()}; run `towpath topics plan`")
-                    if not error and partition in unread:
-                        batch.append(as_record(message))
-                    at_end = error.code() == KafkaError._PARTITION_EOF if error else False
-                    if at_end or (not follow and not error and cast(int, message.offset()) + 1 >= ends[partition]):
-                        unread.discard(partition)
+                for found in messages:
+                    if isinstance(found, Notice):
+                        if found.error.code() in _DENIALS:
+                            raise ProjectError(
+                                f"{topic} cannot be read: {found.error.name()}; run `towpath topics plan`"
+                            )
+                        if found.error.code() == KafkaError._PARTITION_EOF:
+                            unread.discard(found.partition)
+                    elif found.partition in unread:
+                        batch.append(found)
+                        if not follow and found.offset + 1 >= ends[found.partition]:
+                            unread.discard(found.partition)
                 if batch:
                     yield batch
         finally:
