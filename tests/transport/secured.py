@@ -94,7 +94,7 @@ class Secured:
             "sasl.enabled.mechanisms": ",".join(_LOGINS),
             **{f"listener.name.sasl.{name.lower()}.sasl.jaas.config": login for name, login in _LOGINS.items()},
         }
-        self.stack.kafka = LocalKafka(self.stack.kafka.folder, plain, controller, properties)
+        self.stack.kafka = self.stack.servers[0] = LocalKafka(self.stack.kafka.folder, plain, controller, properties)
 
     def _taken(self):
         return {self.stack.kafka.port, self.stack.redis.port}
