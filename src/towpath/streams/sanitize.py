@@ -12,7 +12,6 @@ from towpath.errors import BadRecordError, StepError
 from towpath.harness.context.briefs import consolidator_of
 from towpath.harness.delivery import identity
 from towpath.harness.delivery.journal import MAX_QUEUED_TURNS, Admission
-from towpath.harness.delivery.status import status_key, status_of
 from towpath.harness.sources.reader import Incoming, SourceReader
 from towpath.harness.sources.routing import agent_for
 from towpath.schemas.envelope import Envelope, Message, Part, Role, Task, Wait
@@ -173,8 +172,7 @@ class Intake:
             with contextlib.suppress(StepError):
                 return await self._claim(envelope, "rejected")
         # A result would replace the first request's, so a caller that waits learns of it from the status topic.
-        status, topic = status_of(envelope, services.now_ms(), ended=True), services.topology.status
-        await services.log.send(topic, status_key(status), services.codec.encode(status, topic))
+        await services.announce(envelope, ended=True)
         return None
 
     async def _redrive(self, letter: DeadLetter) -> Envelope | None:

@@ -1,7 +1,7 @@
 """What a stage is given."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from random import Random
 from typing import TYPE_CHECKING
@@ -17,11 +17,13 @@ from towpath.harness.context.briefs import Brief
 from towpath.harness.context.transcripts import Transcripts
 from towpath.harness.delivery.interrupts import Interrupts
 from towpath.harness.delivery.journal import Journal
+from towpath.harness.delivery.status import status_key, status_of
 from towpath.harness.guards.keys import Keys
 from towpath.harness.guards.vault import Vault
 from towpath.harness.memory.subjects import Subjects
 from towpath.harness.tools.calls import ToolCalls
 from towpath.project import Project
+from towpath.schemas.envelope import Envelope
 from towpath.topology.topics import Topology
 
 if TYPE_CHECKING:
@@ -52,6 +54,11 @@ class Services:
     now_ms: Callable[[], int]
     random: Random
     timer_due: asyncio.Event = field(default_factory=asyncio.Event)  # saves a turn from waiting for the next poll
+
+    def announce(self, envelope: Envelope, *, ended: bool = False, linger: bool = False) -> Awaitable[int]:
+        """Say on the status topic where the run stands."""
+        status, topic = status_of(envelope, self.now_ms(), ended=ended), self.topology.status
+        return self.log.send(topic, status_key(status), self.codec.encode(status, topic), linger=linger)
 
     def brief(self, agent: str) -> Brief:
         try:

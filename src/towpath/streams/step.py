@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from towpath.connectors.log import MAX_RECORD_BYTES, Record
 from towpath.errors import StepError
 from towpath.harness.delivery.journal import ConversationUpdate, Due, Reply
-from towpath.harness.delivery.status import status_key, status_of
 from towpath.harness.tools.calls import FencedError
 from towpath.schemas.envelope import Envelope, Task, Wait
 from towpath.streams import dead_letters, moves
@@ -93,10 +92,10 @@ class Steps:
     async def on_timer(self, due: Due) -> None:
         services = self._services
         stored = await services.codec.decode(due.envelope, Envelope)
-        # One that is not parked was woken by a worker that then died, or has lost its record.
-        output: Output | None = self._output(stored)
         if stored.waits_for:
             output = await self._record(self._output(moves.woken(stored, services.now_ms()), recorded=True))
+        else:  # it was woken by a worker that then died, or has lost its record
+            output = self._output(stored)
         if output and not output.envelope.waits_for:
             await self._publish(output, announce=True)
             parked_at = stored.version if stored.waits_for else stored.version - 1
@@ -105,10 +104,10 @@ class Steps:
 
     async def on_idle(self) -> None:
         """Start the consolidator on subjects that have new decisions, if no run is active anywhere."""
-        for subject_key, touched_at in await self._services.subjects.take_unconsolidated(self._services.now_ms()):
+        for subject_key, hold in await self._services.subjects.take_unconsolidated(self._services.now_ms()):
             if envelope := await self._intake.consolidate(subject_key):
                 await self._publish(self._output(envelope), announce=True)
-            await self._services.subjects.handed_over(subject_key, touched_at)
+            await self._services.subjects.handed_over(subject_key, hold)
 
     async def _wait_out_rollout(self, task: Task) -> None:
         """A worker that lacks the run's agent or source is probably about to be replaced, and holds the record."""
@@ -161,7 +160,7 @@ class Steps:
             fault = dead_letters.as_step_error(error, AUDIT)
             ending = moves.failure(envelope, fault.code, str(fault), dead_letter=True)
             await dead_letters.post(dead_letters.letter_for(envelope, ending, services), services)
-            await self._announce(replace(envelope, ending=ending), ended=True)
+            await services.announce(replace(envelope, ending=ending), ended=True, linger=True)
             await services.journal.finish(envelope.task, "", ConversationUpdate(), keep_effects=True)
             return None
 
@@ -180,13 +179,8 @@ class Steps:
             started = self._start_early(envelope, key, topic, partition)
             delivery = services.log.send(topic, key, data, partition=partition, linger=started)
         if announce or envelope.waits_for:
-            await self._announce(envelope)
+            await services.announce(envelope, linger=True)
         await delivery
-
-    def _announce(self, envelope: Envelope, *, ended: bool = False) -> Awaitable[int]:
-        services = self._services
-        status, topic = status_of(envelope, services.now_ms(), ended=ended), services.topology.status
-        return services.log.send(topic, status_key(status), services.codec.encode(status, topic), linger=True)
 
     def _output(self, envelope: Envelope, *, recorded: bool = False) -> Output:
         if recorded:

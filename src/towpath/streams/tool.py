@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from towpath.harness.delivery.status import status_key, status_of
 from towpath.harness.memory.notes import tools_of
 from towpath.harness.tools.calls import Doubt, result_of
 from towpath.schemas.envelope import Envelope, Kind, Message, Part, Role
@@ -59,8 +58,7 @@ async def _make_calls(
     tools = tools_of(agent, services.project.tools)
     if any(call.name in tools and not tools[call.name].idempotent for call in calls):
         # Should Redis be lost, this is how a rebuild knows that the run may have acted.
-        status, topic = status_of(envelope, services.now_ms()), services.topology.status
-        await services.log.send(topic, status_key(status), services.codec.encode(status, topic))
+        await services.announce(envelope)
     held = {token for message in messages for token in message.tokens}
     making = [
         services.tool_calls.make(envelope, index, call, tools, held, may_start=may_start)
