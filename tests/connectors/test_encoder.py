@@ -57,7 +57,7 @@ def test_a_texts_logits_do_not_depend_on_its_batch(model):
 def test_the_largest_products_are_not_clipped(tmp_path):
     weight = np.array([[1, 1] * 128, [-1, -1] * 128, [1, -1] * 128, [1, 0] * 128, [0, 0] * 128], np.float32)
     node, rows = Nodes(), np.array([[1] * 256, [-3] * 256, [0] * 256], np.float32)
-    product = node.product("x", "x", weight)
+    product = node.product("x", weight)
     node.save(tmp_path / "model.onnx", {"x": (TensorProto.FLOAT, ["rows", "columns"])}, {"y": product})
     (computed,) = open_session(tmp_path / "model.onnx", 1).run(None, {"x": rows})
     np.testing.assert_allclose(computed, rows @ weight.T, rtol=0.02, atol=1e-6)

@@ -3,10 +3,12 @@ import json
 import random
 import re
 
+import fakeredis
 import pytest
 from click.testing import CliRunner
 
 from tests.guards.test_kinds import tokenised
+from tests.guards.test_vault import vault_on
 from towpath.cli import towpath
 from towpath.connectors import names
 from towpath.connectors.name_words import WORD, spelt_words
@@ -118,12 +120,18 @@ def test_everyday_words_do_not_run_the_model(text):
         ("Please write to Maria Haddad.", ["Maria Haddad"]),
         ("It is run by J. Gonzalez.", ["J. Gonzalez"]),
         ("It is run by Maria kowalski.", ["Maria kowalski"]),
-        ("[E1] Omar Haddad works for Maria Gonzalez.", ["Omar Haddad", "Maria Gonzalez"]),  # the vault leaves hers
+        ("[E1] Omar Haddad works for Maria Gonzalez.", ["Omar Haddad", "Maria Gonzalez"]),
     ],
 )
 async def test_only_a_name_that_public_evidence_has_whole_is_passed_over(reply, written):
     found = await FINDER.find(reply, ["Maria Gonzalez runs it."])
     assert [one.value for one in found] == written
+
+
+async def test_a_public_name_beside_a_new_one_stays_in_the_reply():
+    vault = vault_on(fakeredis.FakeAsyncRedis(), finder=FINDER)
+    reply, (token,) = await vault.tokenise("acme", "Omar Haddad works for Maria Gonzalez.", ["Maria Gonzalez runs it."])
+    assert reply == f"{token} works for Maria Gonzalez."
 
 
 async def test_a_long_text_is_read_to_its_end_and_lets_a_short_one_past():

@@ -2,15 +2,14 @@
 
 import asyncio
 import hashlib
-import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from towpath.connectors.hub import cached_folder, model_file
-from towpath.connectors.onnx_runtime import open_session
-from towpath.connectors.rounds import Rounds
+from towpath.connectors.onnx_runtime import MAX_THREADS, open_session
+from towpath.connectors.rounds import Rounds, batches_by_length
 from towpath.errors import ProjectError, UnreachableError
 from towpath.settings.search import EmbeddingSettings
 
@@ -30,7 +29,6 @@ MARK_TOKENS = 2  # that the tokenizer adds to a text
 MAX_BATCH_TOKENS = 1024  # padding included; bounds the runtime's memory
 MAX_ROUND_TEXTS = 256  # taken from waiting callers at once, so that the first does not wait for the last
 MAX_CHARS_PER_TOKEN = 32  # text past this many for each token of the window is not worth tokenising
-MAX_THREADS = 4
 
 
 class Embedder:
@@ -89,7 +87,7 @@ class _Model:
         )
         try:
             tokenizer = Tokenizer.from_file(vocabulary)
-            self._session = open_session(weights, min(MAX_THREADS, os.cpu_count() or 1))
+            self._session = open_session(weights, MAX_THREADS)
             self._inputs = [given.name for given in self._session.get_inputs()]
             tokenizer.padding, tokenizer.truncation = None, Truncation(settings.window)
             self.tokenizer: CompiledTokenizer = tokenizer.compile()
@@ -120,10 +118,7 @@ class _Model:
         most = self._settings.window * MAX_CHARS_PER_TOKEN
         rows = [self.tokenizer.encode(text[:most]).ids or [0] for text in texts]
         vectors = np.empty((len(rows), self.dimensions), np.float32)
-        longest_first = sorted(range(len(rows)), key=lambda row: -len(rows[row]))  # like lengths waste less padding
-        while longest_first:
-            size = max(1, MAX_BATCH_TOKENS // len(rows[longest_first[0]]))
-            batch, longest_first = longest_first[:size], longest_first[size:]
+        for batch in batches_by_length([len(row) for row in rows], MAX_BATCH_TOKENS):
             pooled = self._pooled([rows[row] for row in batch])
             vectors[batch] = pooled / np.linalg.norm(pooled, axis=1, keepdims=True)
         return vectors

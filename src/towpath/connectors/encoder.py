@@ -11,13 +11,15 @@ import os
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import platformdirs
 
 from towpath.connectors.hub import cached_folder, model_file
-from towpath.connectors.onnx_runtime import open_session
+from towpath.connectors.onnx_runtime import MAX_THREADS, open_session
+from towpath.connectors.rounds import batches_by_length
 from towpath.errors import ProjectError, TowpathError
 
 if TYPE_CHECKING:
@@ -28,11 +30,10 @@ if TYPE_CHECKING:
     Logits = NDArray[np.float32]
 
 FAMILIES = "BERT, DistilBERT, RoBERTa, XLM-RoBERTa or DeBERTa-v3"
-FORMAT = 2  # of a converted model in the cache
+FORMAT = 3  # of a converted model in the cache
 LONGEST_WINDOW = 512  # tokens, of any caller
 GRAPH_FILE = "model.onnx"
-MAX_BATCH_TOKENS = 256  # padding included; more would not stay in the processor's cache
-THREADS = 1  # more would shorten one call and cost more CPU in all
+MAX_BATCH_TOKENS = 128  # padding included; more saves no CPU, and leaves other cores idle
 
 # With any other value, the graph would not compute what the model was trained to.
 _USUAL = {
@@ -72,10 +73,12 @@ class Encoder:
         self.tokenizer = tokenizer.compile()
         folder = _converted(model_file(model, "model.safetensors", revision), config)
         try:
-            self._session = open_session(folder / GRAPH_FILE, THREADS)
+            self._session = open_session(folder / GRAPH_FILE, threads=1)
         except Exception as error:  # ONNX Runtime's errors have no common parent
             raise ProjectError(f"the 8-bit copy of the model {model} does not load; delete {folder}") from error
         self._model, self._outputs = model, [output.name for output in self._session.get_outputs()]
+        # Batches run side by side, each on one thread. To share a batch among threads would cost more CPU in all.
+        self._threads = ThreadPoolExecutor(MAX_THREADS, "towpath-encoder")
 
     def classify(self, inputs: Sequence[str | tuple[str, str]], window: int) -> "Logits":
         """A row of logits for each text or pair, cut to `window` tokens. Of a pair, the longer side gives way."""
@@ -95,13 +98,13 @@ class Encoder:
     def _logits(self, output: str, rows: Sequence[_Row]) -> list["Logits"]:
         import numpy as np
 
-        logits: dict[int, Logits] = {}
-        longest_first, start = sorted(range(len(rows)), key=lambda at: -len(rows[at].ids)), 0
-        while start < len(rows):
-            batch = longest_first[start : start + max(1, MAX_BATCH_TOKENS // len(rows[longest_first[start]].ids))]
+        def run(batch: list[int]) -> dict[int, "Logits"]:
             (computed,) = self._session.run([output], _inputs([rows[at] for at in batch]))
-            logits |= zip(batch, np.split(computed, np.cumsum([len(rows[at].wanted) for at in batch])), strict=False)
-            start += len(batch)
+            return dict(zip(batch, np.split(computed, np.cumsum([len(rows[at].wanted) for at in batch])), strict=False))
+
+        batches = list(batches_by_length([len(row.ids) for row in rows], MAX_BATCH_TOKENS))
+        done = self._threads.map(run, batches) if batches[1:] else map(run, batches)
+        logits = {at: row for some in done for at, row in some.items()}
         return [logits[at] for at in range(len(rows))]
 
 

@@ -96,23 +96,23 @@ class _Encoder:
         mixed = node("Flatten", self._attention(f"{at}.attention.self", states), axis=2)
         if is_last:
             states, cells = node("Gather", states, "wanted"), node("Gather", cells, "wanted")
-        attended = self._linear(node("Gather", mixed, cells), cells, f"{at}.attention.output.dense")
+        attended = self._linear(node("Gather", mixed, cells), f"{at}.attention.output.dense")
         states = self._norm(f"{at}.attention.output", node("Add", attended, states))
-        wide = node("Gelu", self._linear(states, cells, f"{at}.intermediate.dense"))
-        return self._norm(f"{at}.output", node("Add", self._linear(wide, cells, f"{at}.output.dense"), states))
+        wide = node("Gelu", self._linear(states, f"{at}.intermediate.dense"))
+        return self._norm(f"{at}.output", node("Add", self._linear(wide, f"{at}.output.dense"), states))
 
     def _attention(self, at: str, states: str) -> str:
         node, distances = self._node, self._distances
-        joined = self._linear(states, "cells", f"{at}.query", f"{at}.key", f"{at}.value")
+        joined = self._linear(states, f"{at}.query", f"{at}.key", f"{at}.value")
         queries, keys, values = node.thirds(node("Gather", joined, "rows"))
         bias, scale = (distances.bias(at, queries, keys), distances.scale) if distances else ("", None)
         heads = self._config.get("num_attention_heads") or self._config["n_heads"]
         inputs = queries, keys, values, "", "filled", bias
         return node("MultiHeadAttention", *inputs, num_heads=heads, scale=scale, domain=MICROSOFT)
 
-    def _linear(self, states: str, cells: str, *names: str) -> str:
+    def _linear(self, states: str, *names: str) -> str:
         weight, bias = (np.concatenate([self._weights[f"{one}.{part}"] for one in names]) for part in _PARTS)
-        return self._node("Add", self._node.product(states, cells, weight), bias)
+        return self._node("Add", self._node.product(states, weight), bias)
 
     def _exact(self, name: str, states: str) -> str:
         return self._node("Gemm", states, *(self._weights[f"{name}.{part}"] for part in _PARTS), transB=1)

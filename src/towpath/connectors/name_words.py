@@ -113,7 +113,8 @@ class Lexicon:
                 word = word.lower()
             may_be_a_name = named or (beside and word.istitle() and use is not _Use.PLAIN)
             is_lone = use is _Use.COMMON and sum(possible[max(0, at - 1) : at + 2]) == possible[at]
-            read.append(Word(self._ids(word), may_be_a_name, is_lone))
+            ids = self._ids(word)
+            read.append(Word(ids, may_be_a_name and bool(ids), is_lone))
         letters = [use for word, use in zip(words, uses, strict=True) if word[0].isalpha() and len(word) > 1]
         if len(letters) > 1 and all(use in (_Use.RARE, _Use.EITHER) for use in letters):
             # The model learnt from news, where a bare name on a line is a team in a table of results.

@@ -90,7 +90,7 @@ class _Tagger:
         """A word is tagged by its first token."""
         ids = [id for word in words for id in word.ids]
         starts = itertools.accumulate((len(word.ids) for word in words), initial=0)
-        firsts = [start for word, start in zip(words, starts, strict=False) if word.may_be_a_name and word.ids]
+        firsts = [start for word, start in zip(words, starts, strict=False) if word.may_be_a_name]
         for number, own in itertools.groupby(firsts, lambda first: first // _MAX_ROW_TOKENS):
             at = number * _MAX_ROW_TOKENS
             yield (self._opening, *ids[at : at + _MAX_ROW_TOKENS], self._closing), tuple(1 + one - at for one in own)
@@ -101,7 +101,7 @@ class _Tagger:
         if not logits:
             return
         odds = np.exp(np.concatenate(logits)) @ self._merged
-        tagged = [(at, word) for at, word in enumerate(words) if word.may_be_a_name and word.ids]
+        tagged = [(at, word) for at, word in enumerate(words) if word.may_be_a_name]
         for (at, word), chance in zip(tagged, odds / odds.sum(axis=1, keepdims=True), strict=True):
             best = self._person if chance[self._person] >= _PERSON_ENOUGH else int(chance.argmax())
             needed = _PERSON_SURE if len(word.ids) > 1 else _PERSON_LIKELY

@@ -40,13 +40,13 @@ class Nodes:
         self._nodes.append(helper.make_node("Split", [value], names, axis=-1, num_outputs=3))
         return names
 
-    def product(self, rows: str, as_long: str, weight: Floats) -> str:
-        """`weight` has a row of even length for each output. Calls that name one `as_long` share what its length gives.
+    def product(self, rows: str, weight: Floats) -> str:
+        """`weight` has a row of even length for each output.
 
         Each of `rows` is rounded on a scale of its own, so that its result does not depend on the rows beside it.
         """
         steps = self("Div", self("Add", self("ReduceMax", self("Abs", rows), [1], keepdims=0), _TINY), np.float32(127))
-        rounded = self("QuantizeLinear", rows, steps, self("Expand", _ZERO, self("Shape", as_long, end=1)), axis=0)
+        rounded = self("QuantizeLinear", rows, steps, self("Expand", _ZERO, self("Shape", steps)), axis=0)
         reach = np.maximum(abs(weight).max(axis=1), abs(weight[:, ::2] + weight[:, 1::2]).max(axis=1))
         scales = np.maximum(reach, _TINY) / np.float32(MAX_PAIR_OF_WEIGHTS - 1)  # rounding may add one to a pair
         whole = np.rint(weight.T / scales).astype(np.int8)

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+MAX_THREADS = min(4, os.cpu_count() or 1)  # that one call keeps busy
+
 
 def open_session(model: str | Path, threads: int) -> Any:
     # It starts its uploader as it is imported, before its own switch can be called.

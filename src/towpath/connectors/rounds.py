@@ -1,12 +1,21 @@
-"""Batching across callers."""
+"""Batching: across callers, and then by length."""
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Rows = TypeVar("Rows")
+
+
+def batches_by_length(lengths: Sequence[int], most_tokens: int) -> Iterator[list[int]]:
+    """The places of the rows, the longest first, since like lengths waste less padding. Padding counts as tokens."""
+    order, start = sorted(range(len(lengths)), key=lambda at: -lengths[at]), 0
+    while start < len(order):
+        batch = order[start : start + max(1, most_tokens // lengths[order[start]])]
+        yield batch
+        start += len(batch)
 
 
 class Rounds(Generic[Item, Rows]):

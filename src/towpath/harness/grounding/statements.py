@@ -134,7 +134,7 @@ def statements(answer: str) -> Iterator[Statement]:
                 continue
         wording = Wording(said)
         names_columns = _TABLE_RULE.fullmatch(following) and _NEUTRAL_HEADER.fullmatch(said) and not labels
-        kind = _kind(f"# {written}" if names_columns else written, wording, cites=bool(labels))
+        kind = _kind(written, wording, cites=bool(labels), heads=bool(names_columns))
         yield Statement(Wording(written), wording, labels, kind)
         for taken in map(Wording, _taken_as_true(said) if kind == "question" else ()):
             if _kind(taken.text, taken, cites=False) == "claim":
@@ -163,7 +163,7 @@ def _unframed(sentence: str) -> str:
     return text[opening.end() if opening else 0 :].strip(" ,")
 
 
-def _kind(written: str, said: Wording, *, cites: bool) -> Kind:
+def _kind(written: str, said: Wording, *, cites: bool, heads: bool = False) -> Kind:
     if not cites and written.rstrip("*_").endswith(("?", "\uff1f", "\u061f")):
         return "question"
     if not cites and _ASKS_FOR.match(said.text) and not _GOES_ON.search(said.text):
@@ -172,5 +172,5 @@ def _kind(written: str, said: Wording, *, cites: bool) -> Kind:
         return "claim"
     if not Wording(_COURTESY.sub(" ", said.text)).terms:
         return "aside"
-    heads = written.startswith("#") or said.text.endswith(":")
+    heads = heads or written.startswith("#") or said.text.endswith(":")
     return "topic" if heads and (_PRESENTS.search(said.text) or not ASSERTS.search(said.text)) else "claim"

@@ -10,11 +10,11 @@ from typing import Protocol
 
 from cachetools import LRUCache
 
-from towpath.connectors.name_words import WORD
+from towpath.connectors.name_words import WITHHELD, WORD
 from towpath.connectors.names import PERSON, Place, Span
 
 _MAX_KEPT_PIECES = 50_000
-_MAX_TURN_CHARS = 1500  # sent to the model at a time, so that other callers' texts get in between
+_MAX_TURN_CHARS = 3000  # sent to the model at a time, so that other callers' texts get in between
 _MAX_NAME_WORDS = 6
 _SURE = 0.97  # needed of one word in lower case, whose capital was a guess
 
@@ -23,7 +23,7 @@ _NO_END = r"(?<!\b\w\.)(?<!\b(?i:mr|ms|dr|st)\.)(?<!\b(?i:mrs)\.)(?<!\b(?i:prof)
 _BREAK = re.compile(rf"""["\\|\n\r\t]+|[.!?]{_NO_END} +""")
 # A long sentence is cut between words, and not between two capitalised ones.
 _PIECE = re.compile(r"(?:\0++|[^\s\0]{1,200}+)(?:\s*+(?:\0++|[^\s\0]{1,200}+)){0,60}+(?: [A-Z]\S{0,40}+){0,6}+")
-_MASKED = re.compile(r"\0+")
+_MASKED = re.compile(f"{WITHHELD}+")
 _LETTERS = re.compile(r"[^\W\d_]{2}")
 _KEY_OR_ID = re.compile(r"[a-z./-]++(?::[a-z./-]++)*+|(?=.*[\d_])[\w./:+=-]+")
 _ZEROS = str.maketrans("123456789", "0" * 9)

@@ -213,7 +213,7 @@ class Entries:
     async def rotate(self, advance: Callable[[int], object] = lambda _: None) -> int:
         """Put every entry under a new key, or finish doing so. Gives the number of entries that this call moved."""
         moved, first = 0, True
-        while not (self._keyring.is_up_to_date(ring := await self._keyring.read()) and not first and not ring.keys[1:]):
+        while (ring := await self._keyring.read()).keys[1:] or first or not self._keyring.is_up_to_date(ring):
             if not ring.keys[1:]:
                 await self._keyring.begin_rotation(ring)
                 continue
