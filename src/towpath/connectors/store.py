@@ -51,8 +51,10 @@ class Store:
     def at(cls, url: str, prefix: str) -> Self:
         try:
             client = redis.asyncio.Redis.from_url(url, protocol=2, socket_timeout=None, socket_connect_timeout=3)
-        except ValueError:
-            raise ProjectError("`redis` in towpath.yaml is not a URL; write redis://HOST:PORT or rediss://…") from None
+            client.connection_pool.make_connection()  # type: ignore[no-untyped-call]  # only this checks the options
+        except (ValueError, TypeError, RedisError):
+            problem = "`redis` in towpath.yaml is not a URL, or has an option that the client refuses"
+            raise ProjectError(f"{problem}; write redis://HOST:PORT, or rediss:// for TLS") from None
         return cls(client, prefix, urlsplit(url).netloc.rpartition("@")[2])
 
     def watch(self, log: Log, topic: str) -> None:
@@ -158,7 +160,7 @@ class Store:
             calls, self._calls = self._calls[:MAX_BATCH_COMMANDS], self._calls[MAX_BATCH_COMMANDS:]
             try:
                 outcomes = await self._round_trip([words for words, _ in calls])
-            except (RedisError, OSError, TowpathError) as error:
+            except Exception as error:  # whatever it is, each caller must hear of it
                 await self._disconnect()
                 outcomes = [error] * len(calls)
             for (_, reply), outcome in zip(calls, outcomes, strict=True):
@@ -195,6 +197,8 @@ class Store:
     async def _exchange(self, commands: list[tuple[Argument, ...]]) -> list[Any]:
         if self._connection is None:
             self._connection = self._client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+            # Or one caller's lone surrogate would fail every call that shares its round trip.
+            self._connection.encoder.encoding_errors = "backslashreplace"
         connection = self._connection
         await connection.send_packed_command(connection.pack_commands(commands), check_health=False)
         outcomes = []
