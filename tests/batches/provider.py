@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
-from tests.providers.servers import check_anthropic, check_openai
+from tests.providers.servers import check_anthropic, check_openai, completion
 
 CHAT = "/v1/chat/completions"
 ERRORS = {400: "invalid_request_error", 500: "api_error"}
@@ -95,7 +95,7 @@ class Provider:
         return self.files if self.kind == "openai" else self.batches
 
     def end(self, status="completed", **fates):
-        """Ends each open batch. A job's fate is 200, an error's status, "unanswered", or "absent" from the results."""
+        """Ends each open batch. A job's fate is 200, an error's status, "unanswered", "broken off" or "absent"."""
         for batch in self.batches.values():
             if batch.status != "in_progress":
                 continue
@@ -199,6 +199,8 @@ class Provider:
         if self.kind == "openai":
             if fate == "unanswered":
                 return "errors", {"response": None, "error": {"code": f"batch_{status}"}}
+            if fate == "broken off":
+                fate, said = 200, completion({"content": "do"}, "error")
             return "out" if fate == 200 else "errors", {"response": {"status_code": fate, "body": said}, "error": None}
         if fate == "unanswered":
             return "out", {"result": {"type": "canceled" if status == "cancelled" else "expired"}}

@@ -55,6 +55,18 @@ async def test_of_a_partial_batch_only_the_unanswered_go_again_and_the_refused_g
 
 
 @either
+async def test_a_reply_that_was_broken_off_goes_live_and_the_rest_of_its_batch_is_still_charged(start, provider):
+    rig = await start("a", "b", "c")
+    charged = []
+    rig.services.dispatcher.charge = lambda task, model, usage: charged.append(task.request_id)
+    await rig.advance(11)
+    provider.end(a="broken off", c="broken off")
+    await rig.advance(3)
+    assert await rig.texts() == {job: f"done {job}" for job in "abc"}
+    assert sorted(charged) == ["a", "b", "c"] and provider.live == {"a": 1, "c": 1}
+
+
+@either
 async def test_after_three_failed_batches_the_call_is_made_live(start, provider):
     rig = await start("a")
     for _ in range(3):

@@ -178,6 +178,6 @@ class Courier:
         """Here, and not when the run takes the reply: a run that was cancelled meanwhile is billed too."""
         model = self._models.client(name)
         assert isinstance(model, SdkModel)
-        with contextlib.suppress(StepError):  # the run reports a reply that cannot be read
+        with contextlib.suppress(StepError, RetryLaterError):  # the run deals with one that is unreadable or broken off
             usage = usage_of(_ANY_REQUEST, model.reply(_ANY_REQUEST, raw), self._models.settings(name), batch=True)
             self._dispatcher.charge(task, name, usage)

@@ -1,5 +1,6 @@
 """The batch lane, as a run meets it: its call is queued, it parks, and it is woken to take the reply."""
 
+import contextlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from towpath.connectors.batch_api import PROVIDERS, SdkModel
 from towpath.connectors.chat import ChatRequest
 from towpath.connectors.store import Store
-from towpath.errors import StepError
+from towpath.errors import RetryLaterError, StepError
 from towpath.harness.chores import Chore
 from towpath.harness.delivery.journal import Journal
 from towpath.harness.guards.keys import Keys
@@ -62,10 +63,12 @@ class Batches:
             await self._courier.do_round()
         call = await self._book.look(envelope)
         if call.state == "reply":
-            return self._answer(call, request)
+            with contextlib.suppress(RetryLaterError):  # it was broken off, and would be the same at each retry
+                return self._answer(call, request)
         if call.state in ("queued", "batched"):
             return self._pending(call.model, call.tries)
-        if call.state != "live" and call.tries < len(PAUSES_MS) and await self._queue(envelope, tier[0], request, call):
+        may_queue = call.state in ("", "again") and call.tries < len(PAUSES_MS)
+        if may_queue and await self._queue(envelope, tier[0], request, call):
             return self._pending(tier[0], call.tries + 1)
         return await self._dispatcher.ask(envelope.task, tier, request)
 
