@@ -121,7 +121,8 @@ def check_sigv4(incoming, raw):
     form = r"AWS4-HMAC-SHA256 Credential=(\w+)/(\d+/us-east-1/bedrock/aws4_request), SignedHeaders=(.+), Signature=(.+)"
     id, scope, names, given = re.fullmatch(form, incoming.headers["Authorization"]).groups()
     headers = "".join(f"{name}:{incoming.headers[name]}\n" for name in names.split(";"))
-    canonical = "\n".join(["POST", quote(incoming.raw_path), "", headers, names, hashlib.sha256(raw).hexdigest()])
+    path = quote(incoming.rel_url.raw_path_qs)
+    canonical = "\n".join(["POST", path, "", headers, names, hashlib.sha256(raw).hexdigest()])
     digest = hashlib.sha256(canonical.encode()).hexdigest()
     key = f"AWS4{AWS_KEYS['secret']}".encode()
     for step in [*scope.split("/"), f"AWS4-HMAC-SHA256\n{incoming.headers['X-Amz-Date']}\n{scope}\n{digest}"]:

@@ -1,22 +1,21 @@
 """Anthropic's Messages API."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import anthropic
 import httpx2
 import msgspec
 
 from towpath.connectors import provider_http
-from towpath.connectors.chat import ChatReply, ChatRequest
+from towpath.connectors.chat import ChatReply, ChatRequest, Stop
 from towpath.connectors.provider_call import Client, SdkChat
 from towpath.connectors.signed_thinking import still_signed
 from towpath.schemas.envelope import Kind, Message, Part, Role
 from towpath.settings.models import ModelSettings
 
 _CACHED = {"type": "ephemeral"}
-_STOPS: dict[str | None, Literal["done", "length", "refusal"]] = {
+_STOPS: dict[str | None, Stop] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "pause_turn": "length",  # unfinished, so none of it may run or be delivered
@@ -94,18 +93,19 @@ class MessagesChat(SdkChat[Client]):
         return ChatReply(tuple(parts), stop, read, usage.output_tokens or 0, cached, written)
 
     @staticmethod
-    def _client_options() -> dict[str, Any]:
+    def _client_options(base: str) -> dict[str, Any]:
         return {
+            "base_url": base,
             "open_telemetry": False,  # the environment could otherwise put prompts into the SDK's spans
-            "http_client": anthropic.DefaultAioHttpClient(**provider_http.client_options()),
+            "http_client": anthropic.DefaultAioHttpClient(**provider_http.client_options(base)),
         }
 
 
 class AnthropicMessages(MessagesChat[anthropic.AsyncAnthropic]):
-    def __init__(self, settings: ModelSettings, environ: Mapping[str, str] = os.environ) -> None:
-        key = provider_http.api_key(settings, environ)
-        client = anthropic.AsyncAnthropic(api_key=key, base_url=settings.base_url, **self._client_options())
-        url = provider_http.endpoint(settings.base_url or client.base_url, "v1/messages")
+    def __init__(self, settings: ModelSettings) -> None:
+        key, base = provider_http.api_key(settings), provider_http.base_url(settings)
+        client = anthropic.AsyncAnthropic(api_key=key, **self._client_options(base))
+        url = provider_http.endpoint(base, "v1/messages")
         options = provider_http.call_options(settings, key, client.default_headers, anthropic.Omit())
         super().__init__(settings, client, url, options)
 

@@ -6,6 +6,8 @@ from typing import Any, Literal, Protocol
 
 from towpath.schemas.envelope import Message, Part
 
+Stop = Literal["done", "length", "refusal"]
+
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
@@ -29,7 +31,7 @@ class ChatRequest:
 @dataclass(frozen=True, slots=True)
 class ChatReply:
     parts: tuple[Part, ...]  # text, tool calls and opaque parts, in the order given
-    stop: Literal["done", "length", "refusal"] = "done"
+    stop: Stop = "done"
     input_tokens: int = 0  # all of them, cached ones too
     output_tokens: int = 0
     cached_tokens: int = 0  # read from the provider's prompt cache

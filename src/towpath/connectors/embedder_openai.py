@@ -3,8 +3,7 @@
 import asyncio
 import base64
 import math
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import httpx2
@@ -38,17 +37,17 @@ class _Reply(msgspec.Struct):
 class OpenAIEmbedder(Embedder):
     rounds_at_once = MAX_CALLS_AT_ONCE
 
-    def __init__(self, settings: EmbeddingSettings, environ: Mapping[str, str] = os.environ) -> None:
+    def __init__(self, settings: EmbeddingSettings) -> None:
         super().__init__(settings)
         self.name = f"openai:{settings.model}" + (f":{settings.dimensions}" if settings.dimensions else "")
         self.dimensions, self.window_tokens = settings.dimensions or 0, settings.window
         access = ModelSettings(
             provider="openai", model=settings.model, base_url=settings.base_url, api_key=settings.api_key
         )
-        key = provider_http.api_key(access, environ)
-        http = openai.DefaultAsyncHttpxClient(**provider_http.client_options())
-        self._client = openai.AsyncOpenAI(api_key=key, base_url=settings.base_url, http_client=http)
-        self._url = provider_http.endpoint(settings.base_url or self._client.base_url, "embeddings")
+        key, base = provider_http.api_key(access), provider_http.base_url(access)
+        http = openai.DefaultAsyncHttpxClient(**provider_http.client_options(base))
+        self._client = openai.AsyncOpenAI(api_key=key, base_url=base, http_client=http)
+        self._url = provider_http.endpoint(base, "embeddings")
         self._options = provider_http.call_options(access, key, self._client.default_headers, openai.Omit())
         self._options["max_retries"] = RETRIES
 

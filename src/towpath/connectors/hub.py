@@ -20,6 +20,9 @@ def model_file(model: str | Path, file: str, revision: str | None = None) -> Pat
         cached = try_to_load_from_cache(model, file, revision=revision)
         return Path(cached if isinstance(cached, str) else hf_hub_download(model, file, revision=revision))
     except Exception as error:  # the hub's, its HTTP client's or the disk's
+        from towpath.connectors.outbound import check_environment
+
+        check_environment()
         raise UnreachableError(
             f"{file} of the model {model} could not be downloaded ({type(error).__name__}); check its name, the "
             "network and the disk, set HF_ENDPOINT to a mirror, or set HF_HOME to a cache that holds it"

@@ -16,6 +16,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 from pydantic import ValidationError
 
+from towpath.connectors.outbound import httpx_options
 from towpath.connectors.sandbox import MAX_REPLY_BYTES, Launcher, ReplyTooLargeError
 from towpath.errors import ProjectError
 from towpath.settings.mcp import McpServer
@@ -97,6 +98,7 @@ async def _over_http(server: McpServer, url: str, on_fault: OnFault) -> AsyncIte
             timeout=httpx2.Timeout(None, connect=CONNECT_LIMIT_S),
             limits=httpx2.Limits(max_connections=None),  # the stage's concurrency is the bound
             event_hooks={"response": [guard]},
+            **httpx_options(url),
         ) as client,
         streamable_http_client(
             url, http_client=client, max_sse_event_size=MAX_REPLY_BYTES, keep_open_on_network_error=True

@@ -1,22 +1,21 @@
 """Chat Completions, as served by OpenAI, vLLM, Ollama and llama.cpp."""
 
-import os
 import zlib
-from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Any
 
 import httpx2
 import msgspec
 import openai
 
 from towpath.connectors import provider_http
-from towpath.connectors.chat import ChatReply, ChatRequest
+from towpath.connectors.chat import ChatReply, ChatRequest, Stop
 from towpath.connectors.provider_call import Client, SdkChat
 from towpath.errors import RetryLaterError
 from towpath.schemas.envelope import Kind, Message, Part, Role
 from towpath.settings.models import ModelSettings
 
-_STOPS: dict[str | None, Literal["done", "length", "refusal"]] = {
+_STOPS: dict[str | None, Stop] = {
     "length": "length",
     "model_length": "length",
     "content_filter": "refusal",
@@ -134,6 +133,10 @@ class CompletionsChat(SdkChat[Client]):
         stop = "refusal" if message.refusal else _STOPS.get(choice.finish_reason, "done")
         return ChatReply(tuple(parts), stop, *_tokens(completion.usage or _Usage()))
 
+    @staticmethod
+    def _http_client(base: str) -> httpx2.AsyncClient:
+        return openai.DefaultAioHttpClient(**provider_http.client_options(base))
+
     def _sign_calls(self, entries: list[dict[str, Any]], request: ChatRequest) -> None:
         opaque = (part for message in request.messages for part in message.of(Kind.OPAQUE))
         signatures = {part.id: msgspec.json.decode(part.text) for part in opaque if part.name == self._signer}
@@ -147,14 +150,10 @@ class CompletionsChat(SdkChat[Client]):
 
 
 class OpenAIChat(CompletionsChat[openai.AsyncOpenAI]):
-    def __init__(self, settings: ModelSettings, environ: Mapping[str, str] = os.environ) -> None:
-        key = provider_http.api_key(settings, environ)
-        client = openai.AsyncOpenAI(
-            api_key=key,
-            base_url=settings.base_url,
-            http_client=openai.DefaultAioHttpClient(**provider_http.client_options()),
-        )
-        url = provider_http.endpoint(settings.base_url or client.base_url, "chat/completions")
+    def __init__(self, settings: ModelSettings) -> None:
+        key, base = provider_http.api_key(settings), provider_http.base_url(settings)
+        client = openai.AsyncOpenAI(api_key=key, base_url=base, http_client=self._http_client(base))
+        url = provider_http.endpoint(base, "chat/completions")
         options = provider_http.call_options(settings, key, client.default_headers, openai.Omit())
         super().__init__(settings, client, url, options)
 

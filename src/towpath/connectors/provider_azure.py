@@ -27,7 +27,7 @@ class AzureChat(CompletionsChat[openai.AsyncAzureOpenAI]):
             api_key=None if settings.workload_identity else key,
             azure_ad_token_provider=identity.current if settings.workload_identity else None,
             api_version=settings.api_version,
-            http_client=openai.DefaultAioHttpClient(**provider_http.client_options()),
+            http_client=self._http_client(str(root)),
         )
         path = f"deployments/{quote(settings.model, safe='')}" if dated else "v1"
         options = provider_http.call_options(settings, "", client.default_headers, openai.Omit())

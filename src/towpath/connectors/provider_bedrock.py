@@ -22,8 +22,7 @@ class BedrockClaude(CloudMessages[anthropic.AsyncAnthropicBedrock]):
         client = anthropic.AsyncAnthropicBedrock(
             api_key=settings.key({}) or provider_http.NO_KEY,
             aws_region=settings.region,
-            base_url=settings.base_url or f"https://bedrock-runtime.{settings.region}.amazonaws.com",
-            **self._client_options(),
+            **self._client_options(settings.base_url or f"https://bedrock-runtime.{settings.region}.amazonaws.com"),
         )
         super().__init__(settings, client)
         self._identity = None

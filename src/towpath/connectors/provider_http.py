@@ -5,6 +5,7 @@ A provider's error text can repeat the prompt or the key, so it is matched again
 
 import json
 import math
+import os
 import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,6 +17,7 @@ import aiohttp
 import httpx2
 import msgspec
 
+from towpath.connectors.outbound import httpx_options
 from towpath.errors import Outage, ProjectError, RetryLaterError, StepError
 from towpath.schemas.envelope import Kind, Message, Part
 from towpath.settings.models import ModelSettings
@@ -30,6 +32,7 @@ NO_KEY = "none"  # the SDKs look for ambient credentials unless they are given s
 
 T = TypeVar("T")
 
+_HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _PROTOCOL_HEADERS = {"accept", "anthropic-version", "authorization", "content-type", "user-agent"}
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
@@ -67,17 +70,22 @@ _AWS_OUTAGES: dict[str, Outage] = {
 }
 
 
-def api_key(settings: ModelSettings, environ: Mapping[str, str]) -> str:
-    key = settings.key(environ)
+def api_key(settings: ModelSettings) -> str:
+    key = settings.key(os.environ)
     if not key and not settings.base_url:
         raise ProjectError(f"model {settings.model} has no key; set `api_key`, or export {settings.key_variable}")
     return key or NO_KEY
 
 
-def client_options() -> dict[str, Any]:
+def base_url(settings: ModelSettings) -> str:
+    """As OpenAI's or Anthropic's SDK would choose it. It is needed before the SDK's client, to choose a proxy."""
+    return settings.base_url or os.environ.get(f"{settings.provider.upper()}_BASE_URL") or _HOMES[settings.provider]
+
+
+def client_options(url: str) -> dict[str, Any]:
     limits = httpx2.Limits(max_connections=MAX_CONNECTIONS, keepalive_expiry=KEEP_ALIVE_S)
     # A redirect would send the prompt somewhere that the project does not name.
-    return {"limits": limits, "follow_redirects": False}
+    return {"limits": limits, "follow_redirects": False, **httpx_options(url)}
 
 
 def call_options(settings: ModelSettings, key: str, sdk_headers: Iterable[str], omit: object) -> Any:
@@ -99,9 +107,9 @@ def call_options(settings: ModelSettings, key: str, sdk_headers: Iterable[str], 
     }
 
 
-def endpoint(base_url: str | httpx2.URL, path: str) -> str:
+def endpoint(base: str, path: str) -> str:
     """Absolute, which spares the SDK a merge on each call. A query in the base is kept."""
-    url = httpx2.URL(base_url)
+    url = httpx2.URL(base)
     return str(url.copy_with(path=f"{url.path.rstrip('/')}/{path}"))
 
 

@@ -6,12 +6,11 @@ An SDK builds each request anew, which takes over twice the CPU of sending it. O
 from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-import httpx2
 from yarl import URL
 
+from towpath.connectors.outbound import proxy_for, tls
 from towpath.connectors.provider_http import CONNECT_TIMEOUT_S, KEEP_ALIVE_S, MAX_CONNECTIONS
 
 
@@ -26,18 +25,15 @@ class Poster:
         """Later headers replace earlier ones, and one whose value is not text is left out."""
         merged = {name.lower(): value for some in headers for name, value in some.items()}
         self._headers = {name: value for name, value in merged.items() if isinstance(value, str)}
-        self._url, proxies = URL(url), getproxies()
+        self._url, proxy = URL(url), proxy_for(url)
+        self._proxy = URL(proxy) if proxy else None
         if self._url.raw_user or self._url.raw_password:  # aiohttp signs in with these, and refuses a second way
             self._headers.pop("authorization", None)
-        proxy = proxies.get(self._url.scheme) or proxies.get("all", "")
-        is_direct = not proxy or proxy_bypass(f"{self._url.host}:{self._url.port}")
-        self._proxy = None if is_direct else URL(proxy if "://" in proxy else f"http://{proxy}")
-        self._tls = httpx2.create_ssl_context()
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS, keepalive_timeout=KEEP_ALIVE_S, ssl=self._tls),
+            connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS, keepalive_timeout=KEEP_ALIVE_S, ssl=tls()),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S),
         )

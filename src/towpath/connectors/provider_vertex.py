@@ -31,8 +31,7 @@ class VertexClaude(CloudMessages[anthropic.AsyncAnthropicVertex]):
             region=settings.region,
             project_id=settings.project,
             access_token=provider_http.NO_KEY,
-            base_url=_base_url(settings),
-            **self._client_options(),
+            **self._client_options(_base_url(settings)),
         )
         super().__init__(settings, client)
         self._identity = Identity(fetch or partial(_token, settings))
@@ -45,13 +44,10 @@ class VertexClaude(CloudMessages[anthropic.AsyncAnthropicVertex]):
 class VertexChat(CompletionsChat[openai.AsyncOpenAI]):
     def __init__(self, settings: ModelSettings, fetch: Fetch[str] | None = None) -> None:
         place = f"projects/{settings.project}/locations/{settings.region}/endpoints/openapi"
-        client = openai.AsyncOpenAI(
-            api_key=provider_http.NO_KEY,
-            base_url=provider_http.endpoint(_base_url(settings), place),
-            http_client=openai.DefaultAioHttpClient(**provider_http.client_options()),
-        )
+        base = provider_http.endpoint(_base_url(settings), place)
+        client = openai.AsyncOpenAI(api_key=provider_http.NO_KEY, base_url=base, http_client=self._http_client(base))
         options = provider_http.call_options(settings, "", client.default_headers, openai.Omit())
-        super().__init__(settings, client, provider_http.endpoint(client.base_url, "chat/completions"), options)
+        super().__init__(settings, client, provider_http.endpoint(base, "chat/completions"), options)
         self._identity = Identity(fetch or partial(_token, settings))
 
     async def _post(self, body: bytes) -> httpx2.Response:

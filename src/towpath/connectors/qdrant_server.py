@@ -13,6 +13,7 @@ from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException, UnexpectedResponse
 from qdrant_edge import SparseVector
 
+from towpath.connectors.outbound import httpx_options
 from towpath.connectors.qdrant_chunks import LISTING_POINTS, DamagedIndexError, Hit, Point, Query, layout_of
 from towpath.connectors.qdrant_edge import BM25
 from towpath.errors import TowpathError, UnreachableError
@@ -32,6 +33,7 @@ def connect(settings: QdrantSettings) -> AsyncQdrantClient:
         timeout=max(1, round(settings.timeout)),
         pool_size=MAX_CONNECTIONS,
         check_compatibility=False,
+        **httpx_options(settings.url),
     )
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import fastavro
 from fastavro.schema import SchemaParseException, UnknownType
 
+from towpath.connectors.outbound import check_environment
 from towpath.connectors.patience import patiently
 from towpath.errors import ProjectError, StepError, TowpathError, UnreachableError
 from towpath.settings.servers import RegistrySettings
@@ -37,7 +38,8 @@ class Registry:
             config["basic.auth.user.info"] = f"{settings.username}:{password}"
         try:
             self._client = AsyncSchemaRegistryClient(config)
-        except ValueError:
+        except Exception:  # its own check of the URL, or its HTTP client's of the environment
+            check_environment()
             raise ProjectError(
                 "schema_registry: `url` must begin with http:// or https://, and hold no password if `username` is set"
             ) from None

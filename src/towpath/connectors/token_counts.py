@@ -21,6 +21,8 @@ def token_counter(tokenizer: str, root: Path) -> Callable[[str], int]:
         read = Tokenizer.from_file(str(file))
         read.padding = None
         loaded = read.compile()
+    except ProjectError:  # the environment's
+        raise
     except Exception as error:  # the hub's, its HTTP client's, the disk's or the parser's
         remedy = "give the path of a tokenizer.json, or a Hugging Face model that has one"
         raise ProjectError(f"the tokenizer `{tokenizer}` cannot be loaded ({type(error).__name__}); {remedy}") from None
