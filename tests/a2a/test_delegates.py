@@ -1,12 +1,14 @@
 """A remote delegate, against the official SDK's server and against a gateway."""
 
+import json
+
 import pytest
 from google.protobuf.json_format import MessageToDict
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from tests.a2a.partners import key_in, partner
 from tests.projects import write_project
-from towpath.connectors.a2a_cards import LIMITS, signed_card
+from towpath.connectors.a2a_cards import LIMITS, signed_card, verified
 from towpath.errors import ProjectError
 from towpath.harness.guards.vault import TOKEN
 from towpath.harness.teams.remotes import Mandate, RemoteDelegate
@@ -96,6 +98,16 @@ async def test_a_reply_is_capped_and_a_call_whose_reply_was_lost_is_not_sent_aga
         with pytest.raises(ToolError, match="was lost"):
             await ask(carrier.registration)
     assert not carrier.messages
+
+
+async def test_a_number_too_large_for_a_float_spoils_only_its_own_reply_or_card(ask):
+    huge = {"number": 10**400}
+    async with partner("In Leeds.") as carrier:
+        carrier.instead = JSONResponse({"result": {"task": {"id": "1", "metadata": huge}}})
+        with pytest.raises(ToolError, match="not A2A"):
+            await ask(carrier.registration)
+    card = json.dumps({"capabilities": {"extensions": [{"params": huge}]}})
+    assert verified(card.encode(), STRANGERS_KEY) is None
 
 
 async def test_only_the_pinned_key_and_the_registered_address_count(ask):

@@ -49,7 +49,7 @@ def verified(data: bytes, pinned: Mapping[str, Any]) -> AgentCard | None:
     try:
         card = ParseDict(msgspec.json.decode(data, type=dict[str, Any]), AgentCard(), ignore_unknown_fields=True)
         create_signature_verifier(lambda *_: key, [key.algorithm_name])(card)
-    except (SignatureVerificationError, ParseError, ValueError, RecursionError):
+    except (SignatureVerificationError, ParseError, ValueError, OverflowError, RecursionError):
         return None
     return card
 

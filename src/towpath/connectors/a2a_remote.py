@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
-import ssl
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +11,7 @@ from a2a.types import Part, SendMessageResponse, Task, TaskState
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from towpath.connectors.a2a_cards import CARD_HEADER, LIMITS, as_header, verified
+from towpath.connectors.outbound import tls
 from towpath.settings.a2a import RemoteAgent
 
 MAX_REPLY_BYTES = 1_000_000
@@ -103,7 +102,7 @@ class Remote:
                 kind = NotTakenError if reply.error.code in _REFUSALS else NoReplyError
                 raise kind(f"it replied with the JSON-RPC error {reply.error.code}")
             return ParseDict(reply.result, into, ignore_unknown_fields=True)
-        except (ValueError, ParseError, RecursionError):
+        except (ValueError, ParseError, OverflowError, RecursionError):
             raise NoReplyError("its reply is not A2A") from None
 
     async def _read(self, method: str, url: str, **options: Any) -> bytes:
@@ -141,14 +140,9 @@ class _Reply(msgspec.Struct):
 async def reach(settings: RemoteAgent, own_card: bytes, trace: Mapping[str, str]) -> AsyncIterator[Remote]:
     timeout, headers = httpx2.Timeout(None, connect=CONNECT_S), {"Accept-Encoding": "identity", **trace}
     async with httpx2.AsyncClient(
-        timeout=timeout, headers=headers, verify=_tls(), follow_redirects=False, trust_env=False
+        timeout=timeout, headers=headers, verify=tls(), follow_redirects=False, trust_env=False
     ) as http:
         yield Remote(settings, http, own_card)
-
-
-@functools.cache
-def _tls() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
 
 
 def _standing(task: Task) -> Standing:
