@@ -12,7 +12,7 @@ from tests.schemas.pin import RELEASED
 from tests.schemas.shapes import NAMES, body, load, records, sample, widened
 from towpath.connectors.codec import Codec
 from towpath.connectors.memory_log import MemoryLog
-from towpath.schemas import envelope, knowledge, public
+from towpath.schemas import envelope, knowledge, pieces, public
 from towpath.schemas import records as kept
 from towpath.schemas.catalog import shipped
 
@@ -93,9 +93,10 @@ def test_the_check_fails_for_a_breaking_change(record, change):
         assert_read_each_other(load("Result"), changed)
 
 
-async def test_the_kept_bytes_of_one_envelope_never_show_in_another():
+async def test_the_kept_bytes_of_one_envelope_never_show_in_another(monkeypatch):
+    monkeypatch.setattr(pieces, "KEPT_BYTES", 10_000)
     codec = await Codec.open(MemoryLog({"schemas": 1}), "schemas", {"": [envelope.Envelope]})
-    for number in range(3000):  # enough to push the first ones out, so that their ids are used again
+    for number in range(300):  # enough to push the first ones out, so that their ids are used again
         task = envelope.Task(run_id=str(number), request_id="", tenant="", agent="", source="", position="")
         said = [envelope.Message(role="user", parts=(envelope.Part(text=f"{number}" * 200),))] * (number % 3)
         value = envelope.Envelope(task=task, stage="infer", messages=tuple(said))
