@@ -83,9 +83,8 @@ async def test_a_run_counts_once_and_a_conversation_as_its_mean(shop):
         await observed(shop, "candidate", 3, conversation="c")
     await observed(shop, "candidate", 1, status="failed", conversation="c")
     await observed(shop, "candidate", 1, status="cancelled", conversation="d")
-    tally = (await CanaryBook(shop.backend.store).comparison((await CanaryBook(shop.backend.store).latest())["shop"]))[
-        1
-    ]
+    book = CanaryBook(shop.backend.store)
+    tally = (await book.comparison((await book.latest())["shop"])).candidate
     assert tally["accuracy"] == pytest.approx((1, 0.75, 0.75**2)) and tally["failures"].mean == pytest.approx(0.25)
 
 

@@ -8,7 +8,7 @@ import math
 import os
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -193,7 +193,8 @@ class _Folder:
         try:
             return await asyncio.to_thread(work)
         except OSError as error:
-            raise self._outage(error) from None
+            problem = f"cannot use {self._root} ({error.strerror})"
+            raise UnreachableError(f"blobs: {problem}; fix the folder, or set `blobs`") from None
 
     def _write(self, path: Path, data: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -213,9 +214,6 @@ class _Folder:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
-
-    def _outage(self, error: OSError) -> UnreachableError:
-        return UnreachableError(f"blobs: cannot use {self._root} ({error.strerror}); fix the folder, or set `blobs`")
 
 
 class _Bucket:
@@ -245,52 +243,44 @@ class _Bucket:
             raise ProjectError(f"blobs: cannot set up {self._url}; check the credentials in the environment") from None
 
     async def write(self, key: str, data: bytes) -> None:
-        from obstore.exceptions import BaseError
-
-        try:
+        with self._guarded():
             await self._store.put_async(key, data, use_multipart=False)
-        except (BaseError, OSError) as error:
-            raise self._outage(error) from None
 
     async def read(self, key: str) -> bytes | None:
-        from obstore.exceptions import BaseError
-
-        try:
-            return bytes(await (await self._store.get_async(key)).bytes_async())
-        except (BaseError, OSError) as error:
-            if isinstance(error, FileNotFoundError) and "NoSuchBucket" not in str(error):
+        with self._guarded():
+            try:
+                return bytes(await (await self._store.get_async(key)).bytes_async())
+            except FileNotFoundError as error:
+                if "NoSuchBucket" in str(error):
+                    raise
                 return None
-            raise self._outage(error) from None
 
     async def keys(self, folder: str) -> list[str]:
         return await self.older(folder, math.inf)
 
     async def older(self, folder: str, than_s: float) -> list[str]:
-        from obstore.exceptions import BaseError
-
-        try:
+        with self._guarded():
             pages = self._store.list(folder)
             return [one["path"] async for page in pages for one in page if one["last_modified"].timestamp() < than_s]
-        except (BaseError, OSError) as error:
-            raise self._outage(error) from None
 
     async def delete(self, key: str) -> None:
-        from obstore.exceptions import BaseError
+        with self._guarded(), contextlib.suppress(FileNotFoundError):
+            await self._store.delete_async(key)
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 
         try:
-            with contextlib.suppress(FileNotFoundError):
-                await self._store.delete_async(key)
-        except (BaseError, OSError) as error:
-            raise self._outage(error) from None
-
-    def _outage(self, error: Exception) -> UnreachableError:
-        from obstore.exceptions import PermissionDeniedError, UnauthenticatedError
-
-        if isinstance(error, PermissionDeniedError | UnauthenticatedError):
-            return UnreachableError(f"blobs: {self._url} refuses our credentials; grant them read and write access")
-        if isinstance(error, FileNotFoundError):
-            return UnreachableError(f"blobs: the bucket of {self._url} does not exist; create it, or fix `blobs`")
-        return UnreachableError(f"blobs: {self._url} is unreachable; check the network, the endpoint and the region")
+            yield
+            return
+        except (PermissionDeniedError, UnauthenticatedError):
+            problem = f"{self._url} refuses our credentials; grant them read and write access"
+        except FileNotFoundError:
+            problem = f"the bucket of {self._url} does not exist; create it, or fix `blobs`"
+        except (BaseError, OSError):
+            problem = f"{self._url} is unreachable; check the network, the endpoint and the region"
+        raise UnreachableError(f"blobs: {problem}") from None
 
 
 def _credentials(scheme: str) -> dict[str, str]:

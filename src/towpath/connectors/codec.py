@@ -53,7 +53,6 @@ class Codec:
         self._registry = registry
         self._writers: dict[bytes, _Writer] = {}  # by frame
         self._registered: dict[tuple[str, str], bytes] = {}  # frames, by topic and schema name
-        self._own: set[bytes] = set()
         self._newer: set[bytes] = set()  # frames whose values had fields that this version lacks
         self._fields: dict[bytes, set[Field]] = {}
         self._read_to: dict[int, int] | None = None
@@ -67,15 +66,12 @@ class Codec:
         """Publish the schema of each type before it is used on its topic. The topic "" stands for blobs."""
         codec = cls(log, schemas_topic, registry)
         pairs = [(topic, kind.__name__) for topic, kinds in uses.items() for kind in kinds]
-        schemas = [shipped(name) for name in dict.fromkeys(name for _, name in pairs)]
-        await codec.publish(schemas)
-        codec._own = {schema.frame for schema in schemas}
+        await codec.publish(map(shipped, dict.fromkeys(name for _, name in pairs)))
         for topic, name in pairs:
             if registry and topic:
                 number = await registry.register(f"{topic}-value", shipped(name).text)
                 frame = codec._registered[topic, name] = CONFLUENT + number.to_bytes(4)
                 codec._writers[frame] = _Writer.of(shipped(name).parsed)
-                codec._own.add(frame)
         return codec
 
     async def publish(self, schemas: Iterable[Schema]) -> None:
@@ -113,7 +109,7 @@ class Codec:
         own = schema.parsed
         if self._writers[frame].name != own["name"]:
             raise StepError("undecodable", f"the value is Avro, but not a {kind.__name__}")
-        is_own = frame in self._own or frame == schema.frame
+        is_own = frame == schema.frame or frame in self._registered.values()
         is_newer = not is_own and set_aside_unknown(plain, own, own["__named_schemas"])
         if is_newer and frame not in self._newer:
             await self._catch_up()  # its parts may move into other records, which need that version's schemas too

@@ -14,6 +14,7 @@ from confluent_kafka.admin import (
     AclOperation,
     AclPermissionType,
     AdminClient,
+    ClusterMetadata,
     ConfigResource,
     OffsetSpec,
     ResourcePatternType,
@@ -30,6 +31,7 @@ from towpath.topology.plan import LiveTopic, durability
 from towpath.topology.topics import Topic
 
 CREATE_LIMIT_S = 30
+METADATA_EVERY_S = 0.05
 GLANCE_LIMIT_S = 1  # a process that is leaving waits for it
 USUAL_REPLICAS = 3
 KAFKA_DEFAULT_RECORD_BYTES = 1_048_588  # stated on each topic, in case the cluster's own default is lower
@@ -43,7 +45,7 @@ class KafkaAdmin:
         self._client = config.open(AdminClient)
 
     async def partitions(self) -> dict[str, int]:
-        cluster = await self._ask(lambda: self._client.list_topics(timeout=REQUEST_LIMIT_S))
+        cluster = await self._ask(self._cluster)
         return {name: len(topic.partitions) for name, topic in cluster.topics.items() if topic.partitions}
 
     async def partitions_of(self, topic: str) -> dict[str, int]:
@@ -56,13 +58,13 @@ class KafkaAdmin:
 
     async def replication(self) -> int:
         """What a topic should have."""
-        cluster = await self._ask(lambda: self._client.list_topics(timeout=REQUEST_LIMIT_S))
+        cluster = await self._ask(self._cluster)
         # A broker that is down is not listed, but its replicas are.
         holders = {one for topic in cluster.topics.values() for p in topic.partitions.values() for one in p.replicas}
         return self._config.settings.replication or min(USUAL_REPLICAS, len(holders | cluster.brokers.keys()))
 
     async def describe(self, topics: Collection[Topic]) -> dict[str, LiveTopic]:
-        cluster = await self._ask(lambda: self._client.list_topics(timeout=REQUEST_LIMIT_S))
+        cluster = await self._ask(self._cluster)
         live = {name: topic.partitions.values() for name, topic in cluster.topics.items() if topic.partitions}
         ours = [ConfigResource(ResourceType.TOPIC, t.name) for t in topics if t.name in live and not t.foreign]
 
@@ -156,6 +158,9 @@ class KafkaAdmin:
         # A new topic has no leader for a moment, so even a command tries again.
         return await patiently(lambda: self._once(ask))
 
+    def _cluster(self) -> ClusterMetadata:
+        return self._client.list_topics(timeout=REQUEST_LIMIT_S)
+
     def _count(self, topics: Iterable[str], limit_s: float) -> dict[str, int]:
         found = {name: self._client.list_topics(name, limit_s).topics.get(name) for name in topics}
         return {name: len(topic.partitions) for name, topic in found.items() if topic and topic.partitions}
@@ -173,8 +178,8 @@ class KafkaAdmin:
 
     def _await_metadata(self, is_there: Callable[[Mapping[str, TopicMetadata]], bool]) -> None:
         deadline = time.monotonic() + CREATE_LIMIT_S
-        while time.monotonic() < deadline and not is_there(self._client.list_topics(timeout=REQUEST_LIMIT_S).topics):
-            time.sleep(0.05)
+        while time.monotonic() < deadline and not is_there(self._cluster().topics):
+            time.sleep(METADATA_EVERY_S)
 
     async def _ask(self, question: Callable[[], T]) -> T:
         return await (patiently(lambda: self._once(question)) if in_worker.get() else self._once(question))

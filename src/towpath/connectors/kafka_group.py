@@ -22,6 +22,9 @@ MAX_SPAN_RECORDS = 50_000  # how far a partition may run ahead of its oldest unf
 WAITING_RECORDS = 500  # fetched ahead of the steps that can run
 PAUSE_AFTER_S = 0.5  # pausing throws the prefetched records away, so a brief lack of room is only waited out
 COMMIT_EVERY_S = 1.0
+ROOM_EVERY_S = 0.005  # looked for, until a topic is paused
+PAUSED_POLL_S = 0.02
+ASK_AGAIN_S = 0.2
 
 
 @dataclass(slots=True, eq=False)
@@ -122,12 +125,12 @@ class GroupMember(threading.Thread):
                 ahead = {t for t in self._tenures.values() if t.next_offset - t.safe_offset > MAX_SPAN_RECORDS}
             full_since = {topic: full_since.get(topic, now) for topic in self._full_topics()}
             if any(now - since < PAUSE_AFTER_S for since in full_since.values()):
-                time.sleep(0.005)
+                time.sleep(ROOM_EVERY_S)
                 continue
             for tenure in self._tenures.values():
                 self._set_paused(tenure, tenure.topic in full_since or tenure in ahead)
             # Polling goes on while paused, or the group would evict us.
-            self._fetch(0.02 if full_since else POLL_S)
+            self._fetch(PAUSED_POLL_S if full_since else POLL_S)
 
     def _full_topics(self) -> list[str]:
         """Each is paused alone, so that one source's backlog does not keep another's records from being fetched."""
@@ -193,7 +196,7 @@ class GroupMember(threading.Thread):
                 found = []
             if found and not any(p.error for p in found):
                 return {(p.topic, p.partition): starts[p.topic, p.partition] for p in found if p.offset < 0}
-            if self._leaving.wait(0.2):
+            if self._leaving.wait(ASK_AGAIN_S):
                 raise _LeavingError
         return {}
 

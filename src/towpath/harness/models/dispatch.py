@@ -96,7 +96,7 @@ class Dispatcher:
             raise min(outages, key=lambda outage: outage.after_s)
         raise next((fault for fault in faults if fault.code == TOO_LONG), faults[0])  # a higher tier may take it
 
-    def check_budget(self, task: Task, model: str = "") -> None:
+    def check_budget(self, task: Task, model: str) -> None:
         """Raises StepError if a hard budget that covers the task is spent. For calls made elsewhere, as is the next."""
         self._ledger.check(self._budgets(task, model))
 
