@@ -120,22 +120,22 @@ def test_so_does_a_download(nowhere, tmp_path):
     assert "ProjectError: ALL_PROXY" in done.stderr.splitlines()[-1]
 
 
-@pytest.mark.parametrize(
-    ("entry", "exempt", "other"),
-    [
-        ("shop.example", "https://api.shop.example", "https://workshop.example"),
-        ("*.shop.example", "https://api.shop.example", "https://workshop.example"),
-        ("shop.example:443", "https://shop.example", "https://shop.example:8443"),
-        ("https://shop.example", "https://shop.example/v1", "http://shop.example"),
-        ("192.0.2.0/24", "http://192.0.2.7:8000", "http://198.51.100.7"),
-        ("::1", "http://[::1]:8000", "http://[::2]:8000"),
-        ("[::1]", "http://[::1]:8000", "http://127.0.0.1"),
-    ],
-)
-def test_no_proxy_takes_names_patterns_and_networks(nowhere, monkeypatch, entry, exempt, other):
+EXEMPT_AND_NOT = {
+    "shop.example": ("https://api.shop.example", "https://workshop.example"),
+    "*.shop.example": ("https://api.shop.example", "https://workshop.example"),
+    "shop.example:443": ("https://shop.example", "https://shop.example:8443"),
+    "https://shop.example": ("https://shop.example/v1", "http://shop.example"),
+    "192.0.2.0/24": ("http://192.0.2.7:8000", "http://198.51.100.7"),
+    "::1": ("http://[::1]:8000", "http://[::2]:8000"),
+    "[::1]": ("http://[::1]:8000", "http://127.0.0.1"),
+}
+
+
+@pytest.mark.parametrize("entry", EXEMPT_AND_NOT)
+def test_no_proxy_takes_names_patterns_and_networks(nowhere, monkeypatch, entry):
     monkeypatch.setenv("ALL_PROXY", nowhere)
     monkeypatch.setenv("NO_PROXY", f"unrelated.example, {entry}")
-    assert (proxy_for(exempt), proxy_for(other)) == (None, f"http://{nowhere}")
+    assert [*map(proxy_for, EXEMPT_AND_NOT[entry])] == [None, f"http://{nowhere}"]
 
 
 @pytest.mark.parametrize("name", ["absent.pem", "empty.pem"])
