@@ -30,12 +30,21 @@ def test_yaml_and_json_lines_give_the_same_case(tmp_path):
         ("a.yaml", "- {id: a}", "either `text` or `turns`"),
         ("a.yaml", "- {id: a, text: Hi, tools: [{tool: refund}]}", "either `result` or `error`"),
         ("a.jsonl", r'{"id": "a", "text": "Hi", "expect": {"data": ["\ud83d"]}}', "surrogate"),
+        ("a.jsonl", '{"id": "a", "text": "Hi", "expect": {"reference": NaN}}', "case `a`.* NaN"),
+        ("a.jsonl", '{"id": "a", "text": "Hi", "expect": {"data": {"total": Infinity}}}', "case `a`.* NaN"),
         ("a.txt", "", "has no cases"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, name, text, message):
     with pytest.raises(ProjectError, match=message):
         read(tmp_path, name, text)
+
+
+def test_the_copies_that_an_editor_keeps_in_a_hidden_folder_are_not_read(tmp_path):
+    (tmp_path / ".ipynb_checkpoints").mkdir()
+    (tmp_path / ".ipynb_checkpoints/a-checkpoint.yaml").write_text("- {id: old, text: Hi}")
+
+    assert [case.id for case in read(tmp_path, "a.yaml", "- {id: new, text: Hi}")] == ["new"]
 
 
 def test_a_mistyped_tool_cannot_make_never_calls_pass(shop):

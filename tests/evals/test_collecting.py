@@ -1,14 +1,15 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from tests.evals.conftest import outcome_of
 from towpath.errors import ProjectError
 from towpath.evals import Case, evaluate
 from towpath.evals.agreement import agreement, reviewed_answers
-from towpath.evals.collecting import Wanted, collect
+from towpath.evals.collecting import Wanted, case_of, collect
 from towpath.service import reviews
-from towpath.service.recordings import Selection, recordings
+from towpath.service.recordings import Recording, Selection, recordings
 from towpath.testing import FunctionModel, Harness, ScriptedModel, call
 
 LOOK = call("find_order", order=7)
@@ -65,6 +66,17 @@ async def test_a_documents_token_matches_from_its_file_and_from_the_live_base_wh
         assert {topic: len(log.records(topic)) for topic in log.topics} == before
     with pytest.raises(ProjectError, match="`policies` of tenant `default` is empty"):
         await outcome_of(project, None, text="Hi")
+
+
+async def test_an_answer_that_is_longer_than_a_request_may_be_becomes_a_case(shop):
+    async with Harness(shop(), model=ScriptedModel(LOOK, SHIPPED)) as harness:
+        await harness.ask("clerk", "Order 7?")
+        run = await anext(recordings(harness.backend, Selection()))
+    table = "| web-1 | Running |\n" * 14_000  # as rules may deliver
+
+    delivered = replace(run.decision, ending=replace(run.decision.ending, text=table))
+
+    assert case_of([Recording(run.task, delivered, run.messages)]).expect.reference == table.strip()
 
 
 async def test_a_corrected_call_is_expected_as_corrected(shop):

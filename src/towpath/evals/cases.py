@@ -1,6 +1,7 @@
 """What a case says, and reading cases from files."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -9,6 +10,7 @@ from pydantic import ConfigDict, Field, StringConstraints, ValidationError, mode
 
 from towpath.errors import ProjectError
 from towpath.harness.knowledge.files import JSON_LINES, Unreadable, read_rows
+from towpath.harness.sources.request import MAX_TEXT_CHARS
 from towpath.settings.fields import Name, Section
 from towpath.settings.files import YAML_SUFFIXES, YamlFile
 from towpath.settings.problems import Problems, suggestion
@@ -16,9 +18,9 @@ from towpath.settings.sources import DEFAULT_TENANT
 
 FOLDER = "evals"
 MAX_CASES = 20_000
-MAX_TEXT_CHARS = 200_000
 
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT_CHARS)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Asked = Annotated[Text, Field(max_length=MAX_TEXT_CHARS)]
 Ended = Literal["answered", "needs_input", "refused", "failed"]
 
 
@@ -73,7 +75,7 @@ class Expect(_Part):
 
 
 class Turn(_Part):
-    text: Text
+    text: Asked
     continues: bool = False
     """Whether it answers what the agent asked in the turn before."""
     expect: Expect = Expect()
@@ -85,7 +87,7 @@ class Case(_Part):
     agent: Name | None = None
     tenant: Name = DEFAULT_TENANT
     note: str = ""
-    text: Text | None = None
+    text: Asked | None = None
     expect: Expect = Expect()
     turns: tuple[Turn, ...] = ()
     tools: tuple[CannedResult, ...] = ()
@@ -149,7 +151,8 @@ def _files(path: Path) -> list[Path]:
         if path.suffix.lower() not in suffixes:
             raise ProjectError(f"{path}: cases are read from .yaml and .jsonl files; convert or rename it")
         return [path]
-    found = [one for one in sorted(path.rglob("*")) if one.suffix.lower() in suffixes and not one.name.startswith(".")]
+    shown = (one for one in path.rglob("*") if not any(step.startswith(".") for step in one.relative_to(path).parts))
+    found = sorted(one for one in shown if one.suffix.lower() in suffixes)
     if not found:
         raise ProjectError(f"{path} has no cases; write some in a .yaml file there, or run `towpath cases`")
     return found
@@ -167,7 +170,8 @@ def _from_rows(file: Path, problems: Problems) -> Iterator[Case]:
             problems.add(str(row))
             continue
         try:
-            yield Case.model_validate(row)
+            case = Case.model_validate(row)
+            json.dumps(row, allow_nan=False)  # as text it would be "nan", and as data null
         except ValidationError as error:
             fault = error.errors(include_input=False)[0]
             place, problem = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
@@ -176,3 +180,7 @@ def _from_rows(file: Path, problems: Problems) -> Iterator[Case]:
                 problem = "move it under or out of `expect`" if key in keys else suggestion(key, keys, "remove it")
                 problem = f"unknown key; {problem}"
             problems.add(f"{file}: case `{row['id']}`: {f'`{place}`: ' if place else ''}{problem}")
+        except ValueError:
+            problems.add(f"{file}: case `{row['id']}`: it has NaN or Infinity; write null, or leave the key out")
+        else:
+            yield case
