@@ -86,6 +86,14 @@ def test_a_denial_is_could_not_see_and_never_all_clear(denying):
     assert "ann" not in said
 
 
+@pytest.mark.parametrize(("names", "looked"), [("orders mysql", "1 AWS resource"), ("orders users", "2 AWS resources")])
+def test_names_narrow_one_another_unless_they_are_of_different_resources(monkeypatch, names, looked):
+    stopped = {"DBInstanceStatus": "stopped", "Engine": "mysql"}
+    databases = [stopped | {"DBInstanceIdentifier": name} for name in ("orders", "users", "carts")]
+    monkeypatch.setattr(Account, "read", lambda *_: databases)
+    assert aws_diagnose(context(), ["databases"], names).startswith(f"I looked at {looked} in")
+
+
 def test_only_reads_can_be_called_and_the_policy_allows_just_those(denying):
     with pytest.raises(ToolError, match="not one of my read operations"):
         Account.of(context(endpoint_url=denying.url)).read("ec2", "stop_instances", "@", InstanceIds=["i-1"])

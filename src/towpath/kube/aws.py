@@ -143,11 +143,13 @@ def look_at_aws(turn: Turn) -> Move | None:
 
 
 def _named(items: list[Item], names: str) -> tuple[list[Item], list[str]]:
-    """Those that have each word that any has, and the words that none has."""
+    """Those that have all the words that any has, or failing that one of them; and the words that none has."""
     known = [{word for cell in (one.name, *one.details) for word in str(cell or "").lower().split()} for one in items]
     unmatched = [word for word in names.split() if not any(word.lower() in each for each in known)]
     wanted = {word.lower() for word in names.split() if word not in unmatched}
-    return [one for one, each in zip(items, known, strict=True) if wanted <= each], unmatched
+    has_all = any(wanted <= each for each in known)
+    found = [one for one, each in zip(items, known, strict=True) if (wanted <= each if has_all else wanted & each)]
+    return found, unmatched
 
 
 def _findings(items: Sequence[Item], nouns: dict[Item, str], region: str, *, is_whole: bool) -> Iterator[str]:
