@@ -233,3 +233,18 @@ def test_a_missing_volume_source_is_found_with_no_event_and_a_secret_is_not_gues
         paper.workload(name, None, spec={"volumes": [{"name": "v", **source}]})
     assert "ConfigMap flags does not exist" in cause(paper)
     assert not cause(paper, "why is db down?") and "Secret tls" in why(paper, "why is db down?")
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_canary_that_the_selector_also_takes_is_not_the_workloads_own(paper, kind):
+    paper.workload("web", kind=kind)
+    paper.workload("web-canary", crashing(137, "OOMKilled"), kind)["metadata"]["labels"] = {"app": "web"}
+    assert "is healthy" in why(paper)
+
+
+def test_a_pod_that_succeeded_is_not_failed_by_the_sidecar_that_was_stopped_with_it(paper):
+    sidecar = {"name": "proxy", "state": {"terminated": {"exitCode": 137, "reason": "Error"}}}
+    spec = {"initContainers": [{"name": "proxy", "restartPolicy": "Always"}]}
+    done = {"state": {"terminated": {"exitCode": 0}}}
+    paper.pod("web", done, spec=spec, status={"phase": "Succeeded", "initContainerStatuses": [sidecar]})
+    assert "is healthy (Completed)" in why(paper)

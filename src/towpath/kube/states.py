@@ -12,6 +12,8 @@ def pod_status(pod: Object) -> str:
         return "Terminating"
     if reason := dig(pod, "status.reason"):
         return str(reason)
+    if dig(pod, "status.phase") == "Succeeded":  # though its sidecars were killed
+        return "Completed"
     for prefix, key in (("Init:", "initContainerStatuses"), ("", "containerStatuses")):
         for status in dig(pod, f"status.{key}", ()):
             ended, reason = dig(status, "state.terminated", {}), dig(status, "state.waiting.reason")
@@ -19,7 +21,7 @@ def pod_status(pod: Object) -> str:
                 return f"{prefix}{ended.get('reason', 'Error')}"
             if reason and not (prefix and reason == "PodInitializing"):
                 return f"{prefix}{reason}"
-    return str(dig(pod, "status.phase", "Pending")).replace("Succeeded", "Completed")
+    return str(dig(pod, "status.phase", "Pending"))
 
 
 def pod_reason(pod: Object) -> str:

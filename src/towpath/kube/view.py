@@ -16,6 +16,7 @@ MAX_OWNERS = 8
 QUOTE_CHARS = 380
 
 Objects = list[Object]
+Key = tuple[str, ...]
 
 
 class View:
@@ -27,6 +28,7 @@ class View:
         self._lists: dict[tuple[str, str, str], Objects] = {}
         self._refusals: dict[tuple[str, str, str], str] = {}
         self._by_namespace: dict[str, dict[str, Objects]] = {}
+        self._indexes: dict[tuple[str, str], dict[Key, Objects]] = {}
         self._secrets: set[str] = set()
         self.log = functools.cache(self._log)
 
@@ -62,8 +64,8 @@ class View:
         known = BY_WORD.get(kind.lower())
         if known is None or known.name in ("ConfigMap", "Secret"):
             return self._got(kind, name, namespace)
-        found = self.list(known.name, namespace if known.namespaced else "")
-        return None if found is None else next((one for one in found if name_of(one) == name), {})
+        found = self._having(("name", name), known.name, namespace if known.namespaced else "")
+        return None if found is None else next(iter(found), {})
 
     def events(self, one: Object) -> Objects:
         """Those about this very object, the latest first."""
@@ -81,8 +83,7 @@ class View:
                 yield event.get("message", "")
 
     def children(self, parent: Object, kind: str) -> Objects:
-        uid = dig(parent, "metadata.uid")
-        return [one for one in self.list(kind, namespace_of(parent)) or () if controller_of(one).get("uid") == uid]
+        return self._having(("owner", dig(parent, "metadata.uid")), kind, namespace_of(parent)) or []
 
     def owners(self, one: Object) -> Objects:
         """The nearest first."""
@@ -101,23 +102,37 @@ class View:
             return self.list("Pod", fields=f"spec.nodeName={name_of(one)}") or []
         if kind == "CronJob":
             return [pod for job in self.children(one, "Job") for pod in self.pods_of(job)]
-        pods = self.list("Pod", name_of(one) if kind == "Namespace" else namespace_of(one)) or []
-        selector = {} if kind == "Namespace" else dig(one, "spec.selector")
+        if kind == "Namespace":
+            return self.list("Pod", name_of(one)) or []
+        namespace, selector = namespace_of(one), dig(one, "spec.selector")
         if kind == "Service":
             selector = {"matchLabels": selector} if selector else None
+        labels = dig(selector, "matchLabels", {}).items()
+        some = [self._having(("label", *label), "Pod", namespace) or [] for label in labels]
+        pods = min(some or [self.list("Pod", namespace) or []], key=len)
         pods = [pod for pod in pods if selects(selector, labels_of(pod))]
-        if kind in ("Namespace", "Service", "PodDisruptionBudget"):
-            return pods
-        # Two workloads' selectors may overlap.
-        return [pod for pod in pods if controller_of(pod).get("name", name_of(one)).startswith(name_of(one))]
+        return pods if kind in ("Service", "PodDisruptionBudget") else [pod for pod in pods if _may_own(one, pod)]
 
     def scrubbed(self, text: str) -> str:
         """A cluster's own words, on one line. They are cut between words, so that no half of a credential is left."""
         text = " ".join(scrubbed(text, self._secrets).replace("```", "'''").split())
-        return text if len(text) <= QUOTE_CHARS else f"{text[:QUOTE_CHARS].rpartition(' ')[0]} …"
+        end = max(0, *(text.rfind(gap, 0, QUOTE_CHARS) for gap in ' "'))  # a line of JSON may have no space
+        return text if len(text) <= QUOTE_CHARS else f"{text[:end].rstrip()} …"
 
     def quoted(self, text: str) -> str:
         return f"\u201c{self.scrubbed(text).rstrip('.')}\u201d"
+
+    def _having(self, key: Key, kind: str, namespace: str) -> Objects | None:
+        """From an index, since a sweep looks something up for each object."""
+        if (found := self.list(kind, namespace)) is None:
+            return None
+        if (kind, namespace) not in self._indexes:
+            index = self._indexes[kind, namespace] = defaultdict(list)
+            for one in found:
+                labels = (("label", *label) for label in labels_of(one).items())
+                for each in (("name", name_of(one)), ("owner", controller_of(one).get("uid", "")), *labels):
+                    index[each].append(one)
+        return self._indexes[kind, namespace].get(key, [])
 
     def _got(self, kind: str, name: str, namespace: str) -> Object | None:
         try:
@@ -138,6 +153,13 @@ class View:
         except AbsentError:
             pass
         return Digest()
+
+
+def _may_own(workload: Object, pod: Object) -> bool:
+    """Two workloads' selectors may overlap. A ReplicaSet has the name of its own owner, and then a hash."""
+    owner = controller_of(pod)
+    is_between = owner.get("kind") == "ReplicaSet" != workload["kind"]
+    return not owner or name_of(workload) == (owner["name"].rpartition("-")[0] if is_between else owner["name"])
 
 
 def last_seen(event: Object) -> str:
