@@ -95,6 +95,11 @@ def test_an_everyday_word_is_a_name_where_only_a_name_can_stand(paper, name):
         ("how many pods does web have", "There is 1 pod for Deployment web in namespace shop."),
         ("how many pods are running in the shop namespace?", "There is 1 running pod in namespace shop."),
         ("number of pods on node n1", "There are 3 pods for Node n1."),
+        ("number of pods on node n1 in namespace lab", "There is 1 pod for Node n1 in namespace lab."),
+        (
+            "how many pods do web and cart have",
+            "There is 1 pod for Deployment web in namespace shop.\n\nI did not filter by these words: cart.",
+        ),
         ("how many pods in apps", "There are 0 pods in namespace apps."),
         ("how many pods in nowhere", "Namespace nowhere was not found in the cluster: it does not exist."),
     ],

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.kube.paper_cluster import crashing
+from tests.kube.paper_cluster import RUNNING, crashing
 from towpath import ToolError
 from towpath.kube import tools
 from towpath.kube.units import shown
@@ -41,6 +41,37 @@ def test_credentials_in_env_values_arguments_config_maps_events_and_logs_are_dro
     results += [json.dumps(tools.manifest(paper.context, *one, "shop")) for one in (("pod", "web-x1"), ("cm", "flags"))]
     assert "cannot log in" in results[0] and "conf" in results[-1]
     assert not [secret for secret in ("plainword", "hunter", "Zx81") if secret in " ".join(results)]
+
+
+def test_a_field_of_any_kind_whose_name_says_credential_is_dropped(paper):
+    paper.add("StorageClass", "nas", parameters={"adminPassword": "plainword", "secretName": "nas-login"})
+    parameters = tools.manifest(paper.context, "sc", "nas")["parameters"]
+    assert parameters == {"adminPassword": "[redacted]", "secretName": "nas-login"}
+
+
+def test_a_long_line_with_no_spaces_is_cut_and_not_lost(paper):
+    paper.workload("web")
+    paper.logs["web-x1", False] = json.dumps({"error": "disk_full", "stack": ["main.go"] * 99}, separators=",:")
+    assert "disk_full" in tools.logs(paper.context, "web")
+
+
+@pytest.mark.parametrize(("failing", "first"), [("", "app"), ("side3", "side3")])
+def test_of_many_containers_the_failing_and_the_first_are_read_and_the_rest_named(paper, failing, first):
+    names = ["app", "side1", "side2", "side3", "side4"]
+    statuses = [{"name": name, **(crashing() if name == failing else RUNNING)} for name in names]
+    paper.pod("web", spec={"containers": [{"name": name} for name in names]}, status={"containerStatuses": statuses})
+    paper.logs["web", False] = "hello"
+    said = tools.logs(paper.context, "web")
+    assert said.startswith(f"This is the log of container {first} ") and "log of container app " in said
+    assert said.endswith("side4; name one for its log.")
+
+
+@pytest.mark.parametrize("read", [tools.events, tools.usage])
+def test_pods_that_could_not_be_seen_are_not_given_as_none(paper, read):
+    paper.workload("web")
+    paper.forbidden.add("pods")
+    paper.answer = lambda path, query, usual=paper.answer: (200, "{}") if "metrics" in path else usual(path, query)
+    assert "could not see pods" in read(paper.context, "deployment web in shop")
 
 
 def test_no_secret_is_asked_for(paper):

@@ -12,6 +12,8 @@ MIN_SECRET_CHARS = 6  # a shorter value would be found in ordinary words
 
 _SECRET_NAME = r"(?:pass|pwd|secret|token|key|credential|auth(?!or)|dsn|salt|licen[cs]e|cookie|private)"
 _IS_SECRET = re.compile(_SECRET_NAME, re.IGNORECASE)
+# Narrower, since a field such as `secretName` or `topologyKey` holds none.
+_SECRET_FIELD = re.compile(r"(?:pass(?:wo?r?d|phrase)|pwd|secret|token|(?:api|access|secret|private)[_-]?key)$", re.I)
 _PLAIN = re.compile(r"\d{1,6}[a-zA-Z]{0,2}|[A-Za-z]{1,12}|(?:\w+://)?[a-z][a-z.-]{0,80}(?::\d{1,5})?[a-z/]{0,40}|")
 _FLAG = r"--[\w-]{0,40}(?i:password|secret|token|api-?key)[ =]"
 _ARGUMENT = re.compile(rf"""{_FLAG}["']?(?!-)([^\s"']+)""")
@@ -59,7 +61,7 @@ def redacted(node: Any, secrets: Collection[str] = (), key: str = "") -> Any:
         pairs = zip(node, [False, *flags], strict=False)
         return [DROPPED if after else redacted(one, secrets, key) for one, after in pairs]
     if isinstance(node, str):
-        return scrubbed(node, secrets if key in _FREE_TEXT else ())
+        return DROPPED if _SECRET_FIELD.search(key) else scrubbed(node, secrets if key in _FREE_TEXT else ())
     if not isinstance(node, dict):
         return node
     if key in _OPAQUE:

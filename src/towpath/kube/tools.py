@@ -10,7 +10,7 @@ from towpath.kube.analyzers.reports import report
 from towpath.kube.cluster import AbsentError, Cluster, Object, UnseenError
 from towpath.kube.descriptions import description, event_list, log_excerpt
 from towpath.kube.logs import digest
-from towpath.kube.objects import containers_of, counted, dig, name_of, namespace_of, placed, statuses_of, title
+from towpath.kube.objects import counted, dig, name_of, namespace_of, placed, statuses_of, title
 from towpath.kube.questions import State, read
 from towpath.kube.redaction import redacted, secrets_in
 from towpath.kube.states import is_well, restarts
@@ -94,27 +94,35 @@ def list_objects(
     view, subjects = _found(context, within)
     known, (adjective, fits) = view.cluster.kind(kind), IN_STATE[state]
     parent = next((one for one in subjects.objects if known.name == "Pod" or one["kind"] == known.name), None)
-    if parent and known.name == "Pod" and parent["kind"] != "Pod":
-        objects, scope = view.pods_of(parent), f"for {placed(parent)}"
-        if view.unseen:
-            raise UnseenError(" ".join(view.unseen))
-        if labels:
-            labelled = {
-                dig(one, "metadata.uid") for one in view.cluster.list(kind, namespace_of(parent), labels=labels)
-            }
-            objects = [one for one in objects if dig(one, "metadata.uid") in labelled]
-    elif parent:
-        objects, scope = [parent], f"named {name_of(parent)}"
+    if parent:
+        objects, scope = _within(view, parent, known.name, subjects.namespace, labels)
     else:
         objects = view.cluster.list(kind, subjects.namespace, labels=labels)
         scope = f"in namespace {subjects.namespace}" if subjects.namespace and known.namespaced else "in the cluster"
     objects = list(filter(fits, objects))
     what = counted(len(objects), f"{adjective} {known.name.lower()}".strip(), f"{adjective} {known.plural}".strip())
     yield f"There {'is' if len(objects) == 1 else 'are'} {what} {scope}{f' with {labels}' if labels else ''}."
-    if ignored := [*subjects.unmatched, *(() if parent else map(name_of, subjects.objects))]:
+    others = (name for name in map(name_of, subjects.objects) if not parent or name != name_of(parent))
+    if ignored := [*subjects.unmatched, *others]:
         yield f"I did not filter by these words: {', '.join(dict.fromkeys(ignored))}."
     if objects and not count:
         yield table_of(objects)
+
+
+def _within(view: View, parent: Object, kind: str, namespace: str, labels: str) -> tuple[list[Object], str]:
+    """The parent if it is of that kind, or else its pods; and the words for that scope."""
+    objects, scope = [parent], f"named {name_of(parent)}"
+    if parent["kind"] != kind:
+        objects, scope = view.pods_of(parent), f"for {placed(parent)}"
+        if view.unseen:
+            raise UnseenError(" ".join(view.unseen))
+        if namespace and not namespace_of(parent):
+            objects = [one for one in objects if namespace_of(one) == namespace]
+            scope += f" in namespace {namespace}"
+    if labels:
+        labelled = {dig(one, "metadata.uid") for one in view.cluster.list(kind, namespace_of(parent), labels=labels)}
+        objects = [one for one in objects if dig(one, "metadata.uid") in labelled]
+    return objects, scope
 
 
 @tool(effect="read", timeout_s=TIMEOUT_S)
@@ -155,6 +163,7 @@ def usage(context: ToolContext, about: str = "") -> Iterator[str]:
     yield f"The metrics API has the usage of {counted(len(rows), 'node' if of_nodes else 'pod')}."
     cells = [(name, place, shown("cpu", cpu), shown("memory", memory)) for name, place, cpu, memory in rows]
     yield from [table(("name", "namespace", "cpu", "memory"), cells)] if rows else []
+    yield from view.unseen if first else ()
 
 
 @hint("Give the status first, and then any errors.")
@@ -204,6 +213,7 @@ def events(context: ToolContext, about: str) -> Iterator[str]:
         own, scope = {(each["kind"], name_of(each)) for each in family}, placed(one)
         found = [each for each in found if (dig(each, "involvedObject.kind"), dig(each, "involvedObject.name")) in own]
     yield from event_list(view, found, scope)
+    yield from view.unseen if one else ()
 
 
 @tool(effect="read", timeout_s=TIMEOUT_S, reveal=["about"])
@@ -222,8 +232,7 @@ def logs(
     if not (pods := view.pods_of(one)):
         raise UnseenError(" ".join(view.unseen) or f"{placed(one)} has no pod, and so no log.")
     pod = max(pods, key=lambda pod: (not is_well(pod), restarts(pod)))
-    waiting = {each["name"] for each in statuses_of(pod) if dig(each, "state.waiting.reason") == "PodInitializing"}
-    names = [each["name"] for each in reversed(containers_of(pod)) if each["name"] not in waiting]
+    names = _containers_to_read(pod)
     names = [container] if container else [name for name in names if name in about.split()] or names
     for name in names[:CONTAINERS_READ]:
         what = f"the {'previous ' * previous}log of container {name} of {placed(pod)}"
@@ -234,6 +243,16 @@ def logs(
             if len(names) == 1:
                 raise UnseenError(str(error)) from None
             yield str(error)
+    if unread := names[CONTAINERS_READ:]:
+        yield f"The pod's other containers are {', '.join(unread)}; name one for its log."
+
+
+def _containers_to_read(pod: Object) -> list[str]:
+    """Those that are not ready first, and otherwise as the spec has them, with init containers last."""
+    statuses = {each["name"]: each for each in statuses_of(pod)}
+    names = [each["name"] for key in ("containers", "initContainers") for each in dig(pod, f"spec.{key}", ())]
+    begun = [name for name in names if dig(statuses.get(name), "state.waiting.reason") != "PodInitializing"]
+    return sorted(begun, key=lambda name: dig(statuses.get(name), "ready", True))
 
 
 @tool(effect="read", timeout_s=TIMEOUT_S, reveal=["about"])
