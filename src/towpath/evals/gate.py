@@ -1,6 +1,7 @@
 """A report against a baseline, case by case."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -14,6 +15,7 @@ from towpath.evals.reports import AMOUNTS, SHARES, Report, Scores
 from towpath.settings.evals import Evals
 
 GROUNDEDNESS = ("groundedness", "delivered_groundedness")
+IDS_SHOWN = 8
 
 
 class _Entry(msgspec.Struct, frozen=True):
@@ -110,8 +112,8 @@ def compare(baseline: Baseline, report: Report, rules: Evals) -> Comparison:
     return Comparison(changes, failures, doubts)
 
 
-def listed(ids: list[str] | tuple[str, ...], shown: int = 8) -> str:
-    return ", ".join(ids[:shown]) + (f" and {len(ids) - shown} more" if ids[shown:] else "")
+def listed(ids: Sequence[str]) -> str:
+    return ", ".join(ids[:IDS_SHOWN]) + (f" and {len(ids) - IDS_SHOWN} more" if ids[IDS_SHOWN:] else "")
 
 
 def _change(measure: str, pairs: dict[str, tuple[Scores, Scores]]) -> Change | None:

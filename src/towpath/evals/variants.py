@@ -65,8 +65,9 @@ def varied(
         project = _with_prompt(project, prompt, team, own)
     if model:
         project = changed(project.with_tier(model, own), own, model=(model,))
-    for name in team if retrieval else ():
-        project = changed(project, [name], retrieval=_retrieval(project.agents[name].retrieval, retrieval or {}))
+    if retrieval:
+        for name in team:
+            project = changed(project, [name], retrieval=_retrieval(project.agents[name].retrieval, retrieval))
     return project
 
 
@@ -81,16 +82,11 @@ def with_answer_rules(project: Project, names: Collection[str], **keys: object) 
     return project
 
 
-def users_of(project: Project, ref: str) -> list[str]:
-    """The agents that have a version of this prompt."""
-    return [name for name, own in project.prompts.items() if own.ref.partition("@")[0] == ref.partition("@")[0]]
-
-
 def _with_prompt(project: Project, ref: str, team: list[str], own: list[str]) -> Project:
     file = prompt_files(project.root).get(ref)
     if file is None:
         raise ProjectError(unknown_prompt(project.root, ref))
-    users = users_of(project, ref)
+    users = [name for name, had in project.prompts.items() if had.ref.partition("@")[0] == ref.partition("@")[0]]
     if users and not set(users) & set(team):
         raise ProjectError(f"no case reaches `{users[0]}`, the agent that {ref} is for; add cases for it")
     names, prompt = users or own, read_prompt(project.root, file, ref)

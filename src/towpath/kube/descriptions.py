@@ -27,6 +27,7 @@ EVENTS_SHOWN = 40
 WARNINGS_SHOWN = 5
 
 _WITH_PODS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "CronJob", "Service")
+_BAD_WHEN_TRUE = ("Pressure", "Failure", "Failed")
 _FIELDS = {
     "node": "spec.nodeName",
     "service account": "spec.serviceAccountName",
@@ -49,9 +50,7 @@ def description(view: View, one: Object) -> Iterator[str]:
     for container in containers_of(one):
         yield " ".join(_container(view, container, statuses.get(container["name"], {})))
     for each in dig(one, "status.conditions", ()):
-        if each.get("message") and (each.get("status") == "True") == each["type"].endswith(
-            ("Pressure", "Failure", "Failed")
-        ):
+        if each.get("message") and (each.get("status") == "True") == each["type"].endswith(_BAD_WHEN_TRUE):
             yield f"Its condition {each['type']} is {each['status']}, and says {view.quoted(each['message'])}."
     if one["kind"] in _WITH_PODS and (pods := view.pods_of(one)):
         yield f"{title(one)} has {counted(len(pods), 'pod')}" + (

@@ -35,9 +35,9 @@ def placed(one: Object) -> str:
     return f"{title(one)} in namespace {namespace_of(one)}" if namespace_of(one) else title(one)
 
 
-def some(names: Sequence[str]) -> str:
-    more = len(names) - NAMES_SHOWN
-    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+def some(names: Sequence[str], most: int = NAMES_SHOWN) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

@@ -13,7 +13,6 @@ from towpath.kube.questions import Mention, Reading
 from towpath.kube.view import View
 from towpath.kube.vocabulary import COMMON, is_inflected
 
-NOT_FOUND = "was not found"
 WHICH = "I don't know which"
 MAX_MENTIONS = 24
 MAX_KIND_GUESSES = 2  # each asks for every API group
@@ -180,4 +179,4 @@ def _not_found(view: View, mention: Mention, namespace: str) -> str:
 def _absent(what: str, where: str, word: str, names: Sequence[str]) -> str:
     names = sorted(set(names), key=lambda name: (len(name), name))
     near = [name for name in names if name.startswith(f"{word}-")] or difflib.get_close_matches(word, names, 1, 0.85)
-    return f"{what} {NOT_FOUND} in {where}: it does not exist." + (f" The nearest name is {near[0]}." if near else "")
+    return f"{what} was not found in {where}: it does not exist." + (f" The nearest name is {near[0]}." if near else "")

@@ -63,6 +63,9 @@ class Container:
     def messages(self, *reasons: str) -> list[str]:
         return list(self.view.messages(self.pod, *reasons, container=self.spec["name"]))
 
+    def failures(self, probe: str) -> list[str]:
+        return [message for message in self.messages("Unhealthy") if message.lower().startswith(probe)]
+
     def said(self, message: str) -> str:
         return message and f"The kubelet says {self.view.quoted(message)}."
 
@@ -107,7 +110,7 @@ def _is_still_ending(one: Container, ending: Object) -> bool:
     is_ready = one.status.get("ready")
     if seconds_since(ending.get("finishedAt")) < RECENT_S or one.messages("BackOff"):
         return is_oom or restarts > 1 or not (is_ready or one.messages("Unhealthy"))
-    is_probed = any(message.startswith("Liveness") for message in one.messages("Unhealthy"))
+    is_probed = bool(one.failures("liveness"))
     return (is_oom and not is_ready) or (restarts >= HABITUAL_RESTARTS and (is_oom or is_probed))
 
 
@@ -118,15 +121,13 @@ def _is_restarted(one: Container) -> bool:
 def _image(one: Container) -> Finding:
     messages = [dig(one.status, "state.waiting.message", ""), *one.messages("Failed", "InspectFailed")]
     state = "ErrImagePull, and ImagePullBackOff between tries" if one.waiting == "ErrImagePull" else one.waiting
-    text, image = (
-        f"{one.title} cannot pull its image {one.view.scrubbed(one.spec['image'])} ({state})",
-        one.spec["image"],
-    )
+    image = one.spec["image"]
+    text = f"{one.title} cannot pull its image {one.view.scrubbed(image)} ({state})"
     for pattern, why in _PULL_FAULTS:
         for message in messages:
             if re.search(pattern, message.replace(image, ""), re.IGNORECASE):
-                return cause("image", f"{text}: {why}.", one.said(message), container=one.spec["name"], image=image)
-    return cause("image", f"{text}.", one.said(messages[0]), container=one.spec["name"], image=image)
+                return cause("image", f"{text}: {why}.", one.said(message))
+    return cause("image", f"{text}.", one.said(messages[0]))
 
 
 def _configuration(one: Container) -> Finding:
@@ -166,7 +167,7 @@ def _ended(one: Container, ending: Object) -> list[Finding]:
         text = f"{one.title} ran out of memory and was OOMKilled: {why}."
         return [cause("oom", text, one.history, container=name, limit=limit)]
     for probe in ("liveness", "startup"):
-        failures = [message for message in one.messages("Unhealthy") if message.lower().startswith(probe)]
+        failures = one.failures(probe)
         kills = [message for message in one.messages("Killing") if f"{probe} probe" in message]
         if kills or (failures and code in (0, *_SIGNALLED)):
             text = f"{one.title} is restarted because it fails its {probe} probe{_probe(one, probe)}."
@@ -207,7 +208,7 @@ def _crashed(one: Container, code: int, last_words: str) -> list[Finding]:
 def _unready(one: Container) -> list[Finding]:
     found = from_log(one.view, one.pod, one.log())
     for probe in ("readiness", "startup", "liveness"):
-        if failures := [message for message in one.messages("Unhealthy") if message.lower().startswith(probe)]:
+        if failures := one.failures(probe):
             text = f"{one.title} is running but not ready, because it fails its {probe} probe{_probe(one, probe)}."
             errors = [] if found else log_evidence(one.view, one.log(), one.log().errors[:1])
             return [*found, cause(f"{probe}-probe", text, one.said(failures[0]), *errors)]

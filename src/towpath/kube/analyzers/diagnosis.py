@@ -14,15 +14,8 @@ from towpath.kube.objects import condition, controller_of, dig, name_of, namespa
 from towpath.kube.states import REPLICATED, is_well
 from towpath.kube.view import View
 
-SWEPT: tuple[str, ...] = (
-    *WORKLOADS,
-    "ReplicaSet",
-    "Pod",
-    "Service",
-    "PersistentVolumeClaim",
-    "HorizontalPodAutoscaler",
-)
-SWEPT += ("PodDisruptionBudget", "Ingress")
+SWEPT: tuple[str, ...] = (*WORKLOADS, "ReplicaSet", "Pod", "Service", "PersistentVolumeClaim")
+SWEPT += ("HorizontalPodAutoscaler", "PodDisruptionBudget", "Ingress")
 
 _DRAINING = re.compile(r"drain|evict|disrupt|maintenance|upgrad", re.IGNORECASE)
 _SCALING = re.compile(r"scal(?:e|ing)|hpa", re.IGNORECASE)

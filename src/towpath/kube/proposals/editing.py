@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import yaml
 
 from towpath import ToolError
+from towpath.kube.objects import some
 from towpath.kube.proposals import helm
 from towpath.kube.proposals.change import Change, Edit
 from towpath.kube.proposals.kustomize import Builder, Built, operated
@@ -30,13 +31,14 @@ def edit_for(change: Change, files: Mapping[str, str], folder: str = "", helm_va
         if candidates := [one.through[-1] for one in found] + [f"{one}Chart.yaml" for one in charts]:
             if candidates[1:]:
                 remedy = "set `path` under `tool_settings.git` to this cluster's folder"
-                raise ToolError(f"{change.workload} is defined more than once: {_some(candidates)}; {remedy}.")
+                places = some(candidates, NAMED_AT_MOST)
+                raise ToolError(f"{change.workload} is defined more than once: {places}; {remedy}.")
             if charts:
                 return helm.values_edit(builder, charts[0], change, helm_values)
             return _manifest_edit(change, found[0], before, files, folder)
     except UnreadableError as error:
         raise ToolError(f"I could not read the repository: {error}.") from None
-    unread = f" I could not read all of it: {_some(list(builder.unread))}." if builder.unread else ""
+    unread = f" I could not read all of it: {some(list(builder.unread), NAMED_AT_MOST)}." if builder.unread else ""
     problem = f"I found no manifest for {change.workload} in {folder or 'the repository'}"
     limits = "I read no file that is very large or not UTF-8, and no Helm chart or base that is kept elsewhere"
     raise ToolError(f"{problem}. {limits}.{unread}")
@@ -119,8 +121,3 @@ def _with_patch(text: str, entry: list[str]) -> str:
 
 def _is_in(file: str, folder: str) -> bool:
     return not folder or file.startswith(f"{folder}/")
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - NAMED_AT_MOST
-    return ", ".join(names[:NAMED_AT_MOST]) + (f" and {more} more" if more > 0 else "")
