@@ -171,6 +171,52 @@ async def test_resumed_runs_go_oldest_first_within_their_allowance_and_ahead_of_
     assert [one.status for one in await h.results()] == ["answered"] * 9
 
 
+def down_for_stuck(request):
+    if request.question == "stuck":
+        raise RetryLaterError("down")
+    return "did"
+
+
+async def test_a_resumed_source_has_its_share_while_older_runs_of_another_wait_for_room(team):
+    h = await team(down_for_stuck, *TWO, sources=SOURCES, delivery={"max_active_runs": 2})
+    await pause(h, "agent", "clerk")
+    for _ in range(3):
+        h.submit("clerk", "stuck")
+    await h.settle()
+    await h.advance(1)
+    h.submit("clerk", "x", id="held", source="other")
+    await h.settle()
+    await resume(h, "agent", "clerk")
+    assert (await statuses(h))["held"] == "answered"
+    assert (await h.ask("clerk", "new", source="other")).status == "answered"
+    assert await h.backend.store.command("ZCARD", "towpath:active") == 2
+
+
+async def test_a_resumed_agent_does_not_wait_for_the_quota_of_another(team):
+    models = {"scarce": UNREACHED_MODEL | {"tokens_per_minute": 40_000}, "main": UNREACHED_MODEL}
+    agents = plain("clerk", model="low", limits={"ttl": 30}), plain("porter")
+    h = await team(down_for_stuck, *agents, models=models, tiers={"low": ["scarce"], "standard": ["main"]})
+    await pause(h, "source", "default")
+    for agent, text in (("clerk", "stuck"), ("clerk", "behind"), ("porter", "x")):
+        h.submit(agent, text, id=text)
+        await h.advance(1)
+    assert (await read_pauses(h.backend.store))[0].held == 3
+    await resume(h, "source", "default")
+    assert await statuses(h) == {"stuck": "retrying", "behind": "paused", "x": "answered"}
+
+
+async def test_the_runs_of_two_pauses_that_are_over_go_oldest_first(team):
+    h = await team(down_for_stuck, *TWO, delivery={"max_active_runs": 1})
+    for agent in ("clerk", "porter"):
+        await pause(h, "agent", agent)
+    for number, agent in enumerate(("porter", "clerk") * 2):
+        h.submit(agent, str(number))
+        await h.advance(1)
+    await pausing.resume(h.backend, "agent", "porter", "ops", now_ms=h.clock.now_ms())
+    await resume(h, "agent", "clerk")
+    assert [one.question for one in h.requests] == list("0123")
+
+
 async def test_a_resume_between_seeing_the_pause_and_parking_loses_no_run(team):
     h = await team(done, *TWO)
     admit = h.services.journal.admit

@@ -3,7 +3,7 @@
 --
 --   epoch               format version and key fingerprint; without it nothing here can be trusted
 --   run:ID              version, envelope, owner, waits, conversation, source, model, cancel, nudged, parent, children;
---                       held, agent, backlog, backlog_turn, wake_at (see holding.lua); ending; then done
+--                       held, queue, backlog, backlog_turn, wake_at (see holding.lua); ending; then done
 --   id:DIGEST           content hash and run id of the request that took an id
 --   effects:FIRST_RUN   per write: "i" and a nonce ("j" for a repeat), or "r" and its result; "lost" after a rebuild;
 --                       per review or child: "r" and the decision or report

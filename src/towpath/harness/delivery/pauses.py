@@ -20,6 +20,11 @@ PAUSE, INCIDENT = "pause", "incident"  # kinds of audit event, and of case
 WRITE_EVERY_S = 5
 
 _SCRIPT = resources.files(__package__).joinpath("pauses.lua").read_text("utf-8")
+_COUNT_HELD = """
+local held, count = P .. 'held:' .. ARGV[1], 0
+for _, queue in ipairs(redis.call('SMEMBERS', held)) do count = count + redis.call('ZCARD', held .. ' ' .. queue) end
+return count
+"""
 
 Kind = Literal["agent", "source"]
 
@@ -75,10 +80,8 @@ def health_of(task: Task) -> tuple[str, str]:
 async def read_pauses(store: Store) -> list[Pause]:
     """Oldest first."""
     pauses = [msgspec.json.decode(one, type=Pause) for one in await store.command("HVALS", f"{store.prefix}pauses")]
-    return [
-        replace(one, held=await store.command("ZCARD", f"{store.prefix}held:{one.scope}"))
-        for one in sorted(pauses, key=lambda one: one.since_ms)
-    ]
+    pauses.sort(key=lambda one: one.since_ms)
+    return [replace(one, held=await store.run(_COUNT_HELD, one.scope)) for one in pauses]
 
 
 async def any_since(store: Store, since_ms: int) -> bool:
