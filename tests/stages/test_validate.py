@@ -108,6 +108,23 @@ async def test_a_failed_call_is_no_source_but_an_abstention_may_name_it(start):
     assert (await harness.ask("shop", "Where is my order?")).text == "I don't know: the service said 404."
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        r'{"note": "The pump is working \ud83d"}',
+        r'{"pump\ud83d": "working"}',
+        r'{"note": "We came by on Monday. The pump is working \ud83d"}',
+    ],
+)
+async def test_a_result_whose_json_has_half_a_character_is_checked_like_any_other(start, body):
+    tools = f'from towpath import tool\n@tool(effect="read")\ndef fetch():\n    "Fetch."\n    return {body!r}\n'
+    model = ScriptedModel(call("fetch"), "The pump should be working fine [T1].", *["The pump is working [T1]."] * 2)
+    result = await (await start(model, tools=tools, cites=True, agent={"tools": ["fetch"]})).ask("shop", "How is it?")
+
+    assert result.error is None
+    assert all(citation.quote in body for citation in result.citations)
+
+
 async def test_a_number_from_an_earlier_question_may_be_repeated(start):
     model = ScriptedModel("What would you like to know?", call("find", id=1182), "Order 1182 has shipped [T1].")
     harness = await start(model, tools=ORDERS, cites=True, agent={"tools": ["find"]})

@@ -38,6 +38,7 @@ class Field:
     def sentence(self) -> Wording:
         """What an entailment model reads."""
         key, value = _SPELLED_OUT.get(self.key, self.key), with_dates_in_words(self.value).strip()
+        key, value = (one.encode(errors="replace").decode() for one in (key, value))  # JSON can escape half a character
         if self.is_prose:
             return Wording(value)
         if value in ("true", "false"):
