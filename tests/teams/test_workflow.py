@@ -139,6 +139,26 @@ async def test_an_agent_that_is_always_reviewed_lets_no_members_doubt_out_unseen
     assert [(one.status, one.text) for one in await h.results()] == [("needs_input", doubt)]
 
 
+@pytest.mark.parametrize("named", [False, True], ids=["its own synthesizer", "a named one"])
+async def test_a_teams_answer_that_repairs_did_not_mend_is_a_persons_to_decide(team, named):
+    usual, rules = scripted(), {"answer": {"when_unsure": "review"}}
+    writer = {"name": "writer", "archetype": "synthesizer"} | rules
+    agents = (SHOP | {"workflow": {"synthesizer": "writer"}}, writer) if named else (SHOP | rules,)
+
+    def reply(request):
+        return "A refund takes 99 days [E1]." if role_of(request) == "synthesizer" else usual(request)
+
+    h = await team(reply, *agents, documents=FACTS)
+    h.submit("shop", "Refunds and shipping?")
+    await h.settle()
+    (review,) = await reviews.waiting(h.backend)
+    await reviews.decide(h.backend, review, "corrected", "ops", "Five working days.")
+    await h.settle()
+    (result,) = await h.results()
+    assert (result.status, result.text, result.reviewed) == ("answered", "Five working days.", True)
+    assert result.confidence is None
+
+
 async def test_a_conflict_is_settled_for_the_clearly_better_evidence(team):
     def executor(request):
         is_shaky = request.question == QUESTIONS["shipping"] and len(request.messages) < 5

@@ -42,7 +42,7 @@ def members_of(agent: Agent, tiers: Container[str]) -> Iterator[Agent]:
         yield member("critic")
     if not (workflow := agent.workflow):
         return
-    # A person reviews the team's answer, not its parts.
+    # A person reviews the team's answer, which the synthesizer writes, and not its parts.
     rules = AnswerRules(citations=agent.answer.citations, min_confidence=agent.answer.min_confidence)
     if not workflow.planner:
         yield member("planner")
@@ -50,6 +50,7 @@ def members_of(agent: Agent, tiers: Container[str]) -> Iterator[Agent]:
         alone = {"workflow": None, "critic": None, "output": None, "delegation": Delegation(), "archetype": "executor"}
         yield agent.model_copy(update={"name": f"{agent.name}.executor", "answer": rules, **alone})
     if not workflow.synthesizer:
+        rules = rules.model_copy(update=agent.answer.model_dump(include={"when_unsure", "falling_by"}))
         yield member("synthesizer", answer=rules, output=agent.output)
 
 

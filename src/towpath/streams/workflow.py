@@ -138,8 +138,9 @@ class _Phases:
         if found is None:
             return self._crew.envelope
         ending = report_in(found[0]).ending
-        agreement = sum(critique.agreement[name] for name in kept) / len(kept)
-        return self._hand_in(with_agreement(ending, agreement) if _is_answer(found[0]) else ending)
+        if ending.status == Status.ANSWERED and not ending.reviewed:
+            ending = with_agreement(ending, sum(critique.agreement[name] for name in kept) / len(kept))
+        return self._hand_in(ending)
 
     def _both_sides(self, reports: list[Message]) -> Envelope:
         evidence, (one, other) = carried_over(reports)
