@@ -8,10 +8,11 @@ import msgspec
 import pytest
 from msgspec.structs import replace as changed
 
-from tests.audit.rig import CHECKPOINTS, LOG, GappedLog, cover, filled, told, verdict_on, with_secret
+from tests.audit.rig import CHECKPOINTS, LOG, GappedLog, cover, echo, filled, told, verdict_on, with_secret
 from towpath.connectors.blobs import Blobs
 from towpath.errors import ProjectError
 from towpath.harness.audit.archive import Archive
+from towpath.harness.audit.checkpoints import Checkpoint
 from towpath.harness.audit.columns import Row, file_of, rows_in
 from towpath.harness.delivery.status import moment
 from towpath.service.exporting import export
@@ -102,6 +103,14 @@ async def test_a_checkpoint_cannot_be_edited_or_removed(start):
         [records] = log.topics[CHECKPOINTS]
         kind(records, chance.randrange(len(records)), chance, None)
         assert "checkpoint" in told(await verdict_on(replace(backend, log=log), kept)), kind.__name__
+
+
+@pytest.mark.parametrize("numbers", [{"entries": [(0, 2**63, "key", "hash")]}, {"ends": {2**63: 0}}])
+async def test_a_forged_checkpoint_is_named_whatever_its_numbers(start, numbers):
+    backend = (await start(echo())).backend
+    forged = changed(Checkpoint(at=0, previous="", starts={}, ends={}, entries=[]), **numbers)
+    backend.log.send(CHECKPOINTS, b"forged", with_secret(backend, "f").signer().document(forged)[0])
+    assert "this checkpoint was edited or forged" in told(await verdict_on(backend))
 
 
 async def test_a_blob_that_a_record_names_cannot_be_edited_or_removed(start, tmp_path):

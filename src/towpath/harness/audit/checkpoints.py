@@ -6,7 +6,7 @@ the same place: both are true, and the lease only saves the work.
 
 import contextlib
 from collections.abc import Callable
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -28,8 +28,9 @@ redis.call('SET', key, ARGV[1] + ARGV[2], 'PX', ARGV[2])
 return 1
 """
 
-Offsets = dict[int, int]  # by partition: the first that is not covered
-Entry = tuple[int, int, str, str]  # partition, offset, key, and the start of the record's hash
+_Number = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]  # as Kafka's are, and as the verifier can store
+Offsets = dict[_Number, _Number]  # by partition: the first that is not covered
+Entry = tuple[_Number, _Number, str, str]  # partition, offset, key, and the start of the record's hash
 
 
 class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
