@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 from tests.projects import write_project
+from towpath.errors import StepError
 from towpath.testing import Harness
 
 # Each tool appends its idempotency key to calls.log, then raises what the file NAME.fault names, if there is one.
@@ -59,6 +60,19 @@ class Office(Harness):
 
     def mend_tool(self, name):
         (self.project.root / f"{name}.fault").unlink()
+
+    @contextlib.contextmanager
+    def failing_after_tools(self):
+        transcripts, extended = self.services.transcripts, self.services.transcripts.extended
+
+        async def fails(envelope, message):
+            if envelope.stage == "tool":
+                raise StepError("blob_corrupt", "a fault after the call")
+            return await extended(envelope, message)
+
+        transcripts.extended = fails
+        yield
+        transcripts.extended = extended
 
     async def statuses(self):
         return {result.id: result.status for result in await self.results()}

@@ -6,7 +6,7 @@ import pytest
 
 from towpath import ToolError, tool
 from towpath.connectors.chat import ChatReply
-from towpath.errors import RetryLaterError, StepError
+from towpath.errors import RetryLaterError
 from towpath.schemas.envelope import Kind, Part
 from towpath.service import dlq, rebuilding, runs
 from towpath.testing import FunctionModel, ScriptedModel, call, calls
@@ -118,16 +118,8 @@ async def test_waiting_turns_are_bounded_over_all_conversations(office):
 
 async def test_a_redrive_after_a_rebuild_asks_a_person_before_it_writes_again(office):
     o = await office(ScriptedModel(call("pay")))
-    transcripts, extended = o.services.transcripts, o.services.transcripts.extended
-
-    async def fails_after_the_tool(envelope, message):
-        if envelope.stage == "tool":
-            raise StepError("blob_corrupt", "a fault after the call")
-        return await extended(envelope, message)
-
-    transcripts.extended = fails_after_the_tool
-    await submitted(o)
-    transcripts.extended = extended
+    with o.failing_after_tools():
+        await submitted(o)
     await lose_redis(o)
     await dlq.redrive(o.backend, await o.dead_letters())
     await o.advance(1)

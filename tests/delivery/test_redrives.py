@@ -33,16 +33,8 @@ async def test_a_redrive_resumes_at_the_failed_stage_with_a_fresh_deadline_and_r
 
 async def test_a_redrive_of_the_tool_stage_reuses_the_effect_that_was_recorded(office):
     o = await office(ScriptedModel(call("pay"), "paid"))
-    transcripts, extended = o.services.transcripts, o.services.transcripts.extended
-
-    async def fails_after_the_tool(envelope, message):
-        if envelope.stage == "tool":
-            raise StepError("blob_corrupt", "a fault after the call")
-        return await extended(envelope, message)
-
-    transcripts.extended = fails_after_the_tool
-    assert (await o.ask("clerk", "hi")).error.stage == "tool"
-    transcripts.extended = extended
+    with o.failing_after_tools():
+        assert (await o.ask("clerk", "hi")).error.stage == "tool"
     await redrive_all(o)
     assert [result.status for result in await o.results()] == ["failed", "answered"]
     assert len(o.tool_calls()) == 1

@@ -85,7 +85,7 @@ async def test_rounding_moves_no_step_to_another_bucket_and_the_sum_little(start
 def test_a_slot_fills_with_what_it_holds_and_is_full_once_something_is_cut(role, kind, slot):
     def filled(count):
         parts = tuple(Part(kind=kind, label=str(number), text="word " * 120) for number in range(count))
-        lay_out([Message(role=role, parts=parts)], Room(8000, 500, 8000, 0, 100), filled=(found := {}))
+        lay_out([Message(role=role, parts=parts)], Room(8000, 500, 8000, 0, 100), 0, found := {})
         return found
 
     assert filled(0) == {}

@@ -8,8 +8,9 @@ from towpath.connectors.codec import Codec
 from towpath.connectors.log import Record
 from towpath.connectors.memory_log import MemoryLog
 from towpath.errors import BadRecordError
-from towpath.harness.sources import SourceReader
+from towpath.harness.sources.reader import SourceReader
 from towpath.schemas.public import Request
+from towpath.settings.pii import Pii
 from towpath.settings.sources import Source
 
 POSITION = "in:2:7"
@@ -23,7 +24,7 @@ async def read(value, key=None, headers=(), format="json", **settings):
         value = codec.encode(value, "in")
     elif isinstance(value, dict | list):
         value = json.dumps(value).encode()
-    reader = SourceReader("shop", Source(topic="in", format=format, **settings), codec)
+    reader = SourceReader("shop", Source(topic="in", format=format, **settings), codec, Pii().regions)
     return await reader.read(Record("in", 2, 7, key, value, headers))
 
 

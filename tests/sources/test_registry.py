@@ -16,7 +16,8 @@ from towpath.connectors.memory_log import MemoryLog
 from towpath.connectors.patience import in_worker
 from towpath.connectors.registry import Registry
 from towpath.errors import BadRecordError, ProjectError, StepError, UnreachableError
-from towpath.harness.sources import SourceReader
+from towpath.harness.sources.reader import SourceReader
+from towpath.settings.pii import Pii
 from towpath.settings.servers import RegistrySettings
 from towpath.settings.sources import Source
 
@@ -51,7 +52,7 @@ def serialise(upstream, schema, value):
 
 async def read(registry, value, **settings):
     codec = await Codec.open(MemoryLog({"schemas": 1}), "schemas", {}, registry)
-    reader = SourceReader("orders", Source(topic="orders", **settings), codec)
+    reader = SourceReader("orders", Source(topic="orders", **settings), codec, Pii().regions)
     return await reader.read(Record("orders", 0, 7, None, value))
 
 

@@ -74,7 +74,7 @@ def test_what_is_sent_and_the_output_fit_the_window_and_the_tokens_that_are_left
         messages, budget = random_run(chance), chance.choice([3000, 40_000, 10**6])
         room = Room(chance.choice([512, 2000, 8000]), chance.choice([1, 256, 2048]), budget, seed * 5, 300)
         try:
-            layout = lay_out(messages, room)
+            layout = lay_out(messages, room, 0, {})
         except NoRoomError:
             continue
         laid_out += 1

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.projects import UNREACHED_MODEL, write_project
+from tests.stages.seen import sent
 from towpath.connectors.token_counts import token_counter
 from towpath.schemas.envelope import Role
 from towpath.service import rebuilding, runs
@@ -14,10 +15,6 @@ from towpath.testing import FunctionModel, Harness, ScriptedModel, call
 PLAIN = {"name": "shop", "answer": {"citations": "none"}}
 SOURCES = {name: {"topic": name, "tenant": name} for name in ("north", "south")}
 TOKENIZER = "openai-community/gpt2"
-
-
-def shown(request):
-    return "\n".join(part.text for message in request.messages for part in message.parts)
 
 
 def job_of(request):
@@ -31,7 +28,7 @@ def harness(folder, model, agent=None, **settings):
 async def test_old_turns_are_summarised_at_most_of_their_slot_and_none_is_lost(tmp_path):
     def reply(request):
         if job_of(request) == "summary":
-            return "Covered: " + " ".join(re.findall(r"item-\d+", shown(request)))
+            return "Covered: " + " ".join(re.findall(r"item-\d+", sent(request)))
         return "Noted."
 
     model = FunctionModel(reply)
@@ -41,9 +38,9 @@ async def test_old_turns_are_summarised_at_most_of_their_slot_and_none_is_lost(t
     jobs = [job_of(request) for request in model.requests]
     assert jobs[:6] == ["answer"] * 6
     assert 2 <= jobs.count("summary") <= 5
-    assert re.findall(r"item-\d+", shown(model.requests[-1])).count("item-0") == 1
-    assert set(re.findall(r"item-\d+", shown(model.requests[-1]))) == {f"item-{n}" for n in range(20)}
-    assert max(len(shown(request)) for request in model.requests) < 6000
+    assert re.findall(r"item-\d+", sent(model.requests[-1])).count("item-0") == 1
+    assert set(re.findall(r"item-\d+", sent(model.requests[-1]))) == {f"item-{n}" for n in range(20)}
+    assert max(len(sent(request)) for request in model.requests) < 6000
     assert {result.usage.turns for result in results} == {1}
 
 
@@ -55,7 +52,7 @@ async def test_the_low_tier_summarises_and_a_reply_that_is_no_summary_drops_no_t
         for n in range(9):
             await h.ask("shop", f"item-{n} " + "and so on " * 60, conversation="c")
     assert {job_of(request) for request in cheap.requests} == {"summary"}
-    assert len(re.findall(r"item-\d+", shown(main.requests[-1]))) == 9
+    assert len(re.findall(r"item-\d+", sent(main.requests[-1]))) == 9
 
 
 async def test_notes_outlive_the_turn_that_wrote_them(tmp_path):
@@ -64,9 +61,9 @@ async def test_notes_outlive_the_turn_that_wrote_them(tmp_path):
     async with harness(tmp_path, model, {"memory": {"notes": True}}) as h:
         for conversation in ("c", "c", "c", "other"):
             await h.ask("shop", "Go on", conversation=conversation)
-    assert '<memory kind="plan">\n1. pack' in shown(model.requests[-2])
-    assert '<memory kind="notes">\nlikes blue' in shown(model.requests[-2])
-    assert "<memory" not in shown(model.requests[-1])
+    assert '<memory kind="plan">\n1. pack' in sent(model.requests[-2])
+    assert '<memory kind="notes">\nlikes blue' in sent(model.requests[-2])
+    assert "<memory" not in sent(model.requests[-1])
 
 
 async def test_facts_are_distilled_when_idle_without_inventions_and_survive_the_loss_of_redis(tmp_path):
@@ -91,10 +88,10 @@ async def test_facts_are_distilled_when_idle_without_inventions_and_survive_the_
         await h.ask("shop", "Hello again", subject="customer@example.com")
         assert not any(b"example.com" in record.value for record in h.log.records("towpath.memories"))
     last = model.requests[-1]
-    assert '<memory kind="fact">\nLives in flat 12' in shown(last)
-    assert "500" not in shown(last)
-    assert "I live in" not in shown(last)
-    assert shown(last).count("</memory>") == 2
+    assert '<memory kind="fact">\nLives in flat 12' in sent(last)
+    assert "500" not in sent(last)
+    assert "I live in" not in sent(last)
+    assert sent(last).count("</memory>") == 2
     assert "flat" not in last.system
     assert {message.role for message in last.messages} == {Role.USER}
 
@@ -105,7 +102,7 @@ async def test_no_memory_crosses_a_tenant_a_subject_or_a_conversation(tmp_path, 
     seen = []
 
     def reply(request):
-        marks = set(re.findall(r"mark:(\w+):(\w+):(\w+):", shown(request)))
+        marks = set(re.findall(r"mark:(\w+):(\w+):(\w+):", sent(request)))
         seen.append((job_of(request), request.question, marks))
         return "\n".join(f"- mark:{':'.join(mark)}:" for mark in marks) if job_of(request) != "answer" else "Noted."
 
@@ -139,5 +136,5 @@ async def test_with_its_tokenizer_a_model_is_sent_what_really_fits(tmp_path):
         folder = write_project(tmp_path / name, agents=[PLAIN | {"tools": ["dump"]}], tools=tools, model=small)
         async with Harness(folder, model=model) as h:
             await h.ask("shop", "Show it")
-        sizes[name] = token_counter(TOKENIZER, tmp_path)(model.requests[-1].system + shown(model.requests[-1]))
+        sizes[name] = token_counter(TOKENIZER, tmp_path)(model.requests[-1].system + sent(model.requests[-1]))
     assert 1500 < sizes["counted"] <= 1900 < sizes["estimated"]

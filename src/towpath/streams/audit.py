@@ -10,7 +10,7 @@ from towpath.harness.audit.chain import hash_of, key_of_record
 from towpath.harness.audit.results import RUN_HEADER, encode_public
 from towpath.harness.audit.run_records import records_of
 from towpath.harness.context.transcripts import held_in
-from towpath.harness.delivery.journal import ConversationUpdate, Reply
+from towpath.harness.delivery.journal import ConversationUpdate
 from towpath.harness.delivery.status import moment, status_key, status_of
 from towpath.harness.memory.subjects import key_of
 from towpath.harness.models.reasoning import has_opaque_parts
@@ -56,11 +56,7 @@ async def audit(envelope: Envelope, services: Services) -> Envelope | None:
     publication = await _prepare(envelope, envelope.ending, messages, services)
     data, packed = services.codec.encode(envelope, ""), msgspec.msgpack.encode(publication)
     is_cancellation = envelope.ending.status == Status.CANCELLED
-
-    async def claim() -> Reply:
-        return await services.journal.end(envelope, data, packed, is_cancellation=is_cancellation)
-
-    reply = await until_free(claim)
+    reply = await until_free(lambda: services.journal.end(envelope, data, packed, is_cancellation=is_cancellation))
     if reply.verdict == "stored":
         return await services.codec.decode(reply.data, Envelope)
     if reply.verdict == "cancelled":

@@ -16,7 +16,7 @@ from towpath.harness.delivery import identity
 from towpath.harness.delivery.journal import OVERDUE_AFTER_MS
 from towpath.schemas.envelope import Ending, Envelope, Fault, Message, Part, Report, Role, Task, Wait
 from towpath.schemas.public import Status
-from towpath.streams.moves import await_event, first_stage, go, is_spent
+from towpath.streams.moves import await_event, cost_limit_micros, first_stage, go, is_spent
 from towpath.streams.services import Services
 from towpath.streams.waiting import FIRST_LOOK_S
 from towpath.topology.routes import SANITIZE
@@ -101,10 +101,7 @@ class Crew:
         agent, now = services.brief(one.agent).agent, services.now_ms()
         left_ms = self.envelope.deadline - now
         ttl_ms = max(1, int(min(agent.limits.ttl * 1000, left_ms * TIME_SHARE)))
-        costs = [round((agent.limits.cost or 0) * 1_000_000)]
-        costs += (
-            [max(1, int((parent.max_cost_micros - usage.cost_micros) * one.share))] if parent.max_cost_micros else []
-        )
+        lent_micros = parent.max_cost_micros and max(1, int((parent.max_cost_micros - usage.cost_micros) * one.share))
         run_id = identity.child_id(services.keys, parent.first_run_id, one.name)
         task = Task(
             run_id=run_id,
@@ -130,7 +127,7 @@ class Crew:
             max_depth=min(parent.max_depth + (not one.is_delegation), len(parent.ancestors) + 1 + agent.limits.depth),
             max_turns=agent.limits.turns,
             max_tokens=max(1, min(agent.limits.tokens, int((parent.max_tokens - usage.tokens) * one.share))),
-            max_cost_micros=min(filter(None, costs), default=0),
+            max_cost_micros=min(filter(None, (cost_limit_micros(agent), lent_micros)), default=0),
         )
         asked = drawn_from(self.messages, Role.USER, [Part(text=one.text)])
         child = Envelope(task=task, stage=SANITIZE, deadline=now + ttl_ms)

@@ -40,14 +40,12 @@ class MemoryRunner:
                 return
 
     def _deliver(self) -> int:
-        delivered = 0
-        for stage in self._worker.stages:
-            for topic in self._worker.services.topology.inputs(stage):
+        worker, delivered = self._worker, 0
+        for stage in worker.stages:
+            for topic in worker.services.topology.inputs(stage):
                 for partition, records in enumerate(self._log.topics[topic]):
-                    while (offset := self._read.get((topic, partition), 0)) < len(records) and self._worker.has_room(
-                        stage
-                    ):
+                    while (offset := self._read.get((topic, partition), 0)) < len(records) and worker.has_room(stage):
                         self._read[topic, partition] = offset + 1
-                        self._worker.take(stage, records[offset])
+                        worker.take(stage, records[offset])
                         delivered += 1
         return delivered

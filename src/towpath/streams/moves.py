@@ -35,16 +35,21 @@ def first_stage(agent: Agent) -> str:
     return RETRIEVE if agent.knowledge or agent.examples else ASSEMBLE
 
 
+def cost_limit_micros(agent: Agent) -> int:
+    """0 where it has none."""
+    return round((agent.limits.cost or 0) * 1_000_000)
+
+
 def with_limits(task: Task, agent: Agent) -> Task:
     """Of a run that works for no other."""
-    limits, cost = agent.limits, round((agent.limits.cost or 0) * 1_000_000)
+    limits = agent.limits
     return replace(
         task,
         authority=agent.authority,
         max_depth=limits.depth,
         max_turns=limits.turns,
         max_tokens=limits.tokens,
-        max_cost_micros=cost,
+        max_cost_micros=cost_limit_micros(agent),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from towpath.harness.context.render import background_of
-from towpath.harness.context.transcripts import drawn_from, question_of
+from towpath.harness.context.transcripts import drawn_from, question_of, shortened
 from towpath.harness.delivery.journal import ConversationUpdate
 from towpath.harness.delivery.status import moment
 from towpath.harness.grounding.citations import invents
@@ -76,14 +76,13 @@ async def what_to_remember(
     answer = MARK.sub("", ending.text) if ending.status in _SPOKE else f"(no answer: {ending.status})"
     decision = None
     if task.subject_key and ending.status in _SPOKE and (rules := services.briefings.latest.get(task.agent)):
-        text = (
-            f"{moment(now_ms):%Y-%m-%d}. User: {_cut(question, DECISION_CHARS)} Agent: {_cut(answer, DECISION_CHARS)}"
-        )
+        asked, said = (shortened(one, DECISION_CHARS) for one in (question, answer))
+        text = f"{moment(now_ms):%Y-%m-%d}. User: {asked} Agent: {said}"
         if rules.agent.memory.decisions or rules.agent.memory.facts:
             decision = recollection(Kind.DECISION, now_ms, [Part(kind=Kind.DECISION, id=task.run_id, text=text)])
     if not task.conversation_key:
         return Remembered(recollection=decision)
-    turn = drawn_from(messages, Role.MEMORY, [Part(text=_cut(text, TURN_CHARS)) for text in (question, answer)])
+    turn = drawn_from(messages, Role.MEMORY, [Part(text=shortened(text, TURN_CHARS)) for text in (question, answer)])
     update = ConversationUpdate(await services.transcripts.pack(turn), *await _carried(envelope, messages, services))
     return Remembered(update, decision)
 
@@ -98,7 +97,3 @@ async def _carried(envelope: Envelope, messages: Sequence[Message], services: Se
     kept = [part for part in background_of(messages) if part.kind in (Kind.SUMMARY, Kind.NOTE)]
     parts = [part for part in kept if part.name not in written] + [note for note in written.values() if note.text]
     return await services.transcripts.pack(drawn_from(messages, Role.BACKGROUND, parts)), summarised
-
-
-def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[:limit]} [cut]"

@@ -26,6 +26,7 @@ TIMER_POLL_S = 0.25
 QUIET_AFTER_POLLS = 40  # with no step begun
 QUIET_TIMER_POLL_S = 1.0
 IDLE_POLL_S = 5
+STOP_LIMIT_S = 1
 MAX_WAKINGS = 2000
 # A burst that started all at once would pass each stage in lockstep, and leave the worker idle during its model calls.
 STARTS_PER_TURN = 16
@@ -146,7 +147,7 @@ class Worker:
         if tasks := [*self.running, *self._chores]:
             for task in tasks:
                 task.cancel()
-            await asyncio.wait(tasks, timeout=1)
+            await asyncio.wait(tasks, timeout=STOP_LIMIT_S)
 
     def _lane(self, stage: str, record: Record) -> _Lane:
         return self._source_lanes.get(record.topic) or self._lanes[stage]

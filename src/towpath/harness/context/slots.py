@@ -58,9 +58,8 @@ class NoRoomError(Exception):
         self.code = code
 
 
-def lay_out(messages: Sequence[Message], room: Room, summarised: int = 0, filled: Filled | None = None) -> Layout:
+def lay_out(messages: Sequence[Message], room: Room, summarised: int, filled: Filled) -> Layout:
     """Instructions, the request and the model's own turns are never cut. The rest give way, and the layout says how."""
-    filled = {} if filled is None else filled
     turns = render.turns_of(messages, Layout(summarised=summarised))
     evidence = [part for message in messages if message.role == Role.RETRIEVAL for part in message.parts]
     results: list[Part] = []

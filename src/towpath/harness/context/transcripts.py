@@ -84,6 +84,10 @@ def question_of(messages: Sequence[Message]) -> str:
     return "\n".join(message.text for message in messages if message.role in (Role.USER, Role.REPLY))
 
 
+def shortened(text: str, chars: int) -> str:
+    return text if len(text) <= chars else f"{text[:chars]} [cut]"
+
+
 def has_read_flagged(messages: Sequence[Message]) -> bool:
     return any(part.flagged for message in messages for part in message.parts)
 

@@ -18,7 +18,7 @@
 
 local KEEP_S, LEASE_MS, PULSE_MS = 30 * 86400, 6000, 2500
 local TIMER_HOLD_MS, OVERDUE_HOLD_MS = 10000, 600000
-local ENDED_VERSION = 1000000000
+local ENDED_VERSION, CANCELS_AT_ONCE = 1000000000, 10000
 
 -- Waits that something outside ends. Such a run gives up its place among the active ones.
 local FOR_EVENT = {review = true, batch = true, children = true}
@@ -336,7 +336,7 @@ elseif op == 'renew' then
   if call('EXISTS', P .. 'pulse') == 0 then call('SET', P .. 'grace', 1, 'PX', LEASE_MS) end
   call('SET', P .. 'pulse', 1, 'PX', PULSE_MS)
   call('SET', P .. 'lease:' .. me, 1, 'PX', LEASE_MS)
-  return call('ZRANGE', CANCELS, 0, 9999)
+  return call('ZRANGE', CANCELS, 0, CANCELS_AT_ONCE - 1)
 
 elseif op == 'cancel' then
   return {cancel(run)}

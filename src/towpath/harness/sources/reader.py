@@ -14,7 +14,6 @@ from towpath.harness.sources.request import Fields, checked, identifier
 from towpath.harness.sources.salvage import readable_members
 from towpath.harness.sources.tracing import trace_context
 from towpath.schemas.public import Request
-from towpath.settings.pii import Pii
 from towpath.settings.sources import Source
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ class Incoming(NamedTuple):
 
 
 class SourceReader:
-    def __init__(self, name: str, source: Source, codec: "Codec", regions: Sequence[str] = Pii().regions) -> None:
+    def __init__(self, name: str, source: Source, codec: "Codec", regions: Sequence[str]) -> None:
         self.name = name
         self.source = source
         self._codec = codec

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import msgspec
 
+from towpath.harness.context.transcripts import shortened
 from towpath.harness.grounding.confidence import confidence, signals
 from towpath.schemas.envelope import Ending
 from towpath.schemas.public import Status
@@ -34,11 +36,7 @@ class Critique:
 
 def question_for_critic(answers: Mapping[str, tuple[str, Ending]]) -> str:
     """`answers` has each one's task too, by id."""
-    most = SHOWN_CHARS // (3 * len(answers))
-
-    def cut(text: str) -> str:
-        return text if len(text) <= most else f"{text[:most]} [cut]"
-
+    cut = partial(shortened, chars=SHOWN_CHARS // (3 * len(answers)))
     shown = [
         {
             "id": name,
