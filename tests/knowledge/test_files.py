@@ -42,6 +42,16 @@ def test_front_matter_gives_the_title_and_prose_is_never_dropped(tmp_path, conte
 
 
 @pytest.mark.parametrize(
+    ("fence", "block"),
+    [("---", 'a: "\\U99999999"'), ("---", "? [a, {b: c}]\n: d"), ("+++", "a = " + "9" * 5000)],
+    ids=["escape", "key", "number"],
+)
+def test_front_matter_that_breaks_its_parser_stays_as_text(tmp_path, fence, block):
+    text = f"{fence}\n{block}\n{fence}\nText."
+    assert [document.text for document in read_documents([write(tmp_path / "a.md", text)])] == [text]
+
+
+@pytest.mark.parametrize(
     ("name", "content", "said"),
     [
         ("a.txt", "fine\ncaf\u00e9".encode("cp1252"), "a.txt:2: it is not UTF-8"),

@@ -76,6 +76,15 @@ def test_a_date_is_never_guessed(text):
         milliseconds("date", text)
 
 
+def test_a_list_is_refused_as_a_date_without_being_spelled_out():
+    class Aliases(list):
+        def __repr__(self):
+            pytest.fail("a few lines of YAML can make a list of billions")
+
+    with pytest.raises(FormatError, match="YYYY-MM-DD"):
+        milliseconds("date", Aliases())
+
+
 def test_a_gap_is_no_date_but_the_epoch_is_one():
     assert [milliseconds("date", text) for text in (None, "", float("nan"), "N/A", "1970-01-01")] == [0, 0, 0, 0, 1]
 
@@ -84,6 +93,7 @@ def test_a_gap_is_no_date_but_the_epoch_is_one():
     ("name", "content"),
     [
         ("a.md", "---\nEffective-From: 2027-01-02\neffective_until: 25 March 2027\n---\nText."),
+        ("a.md", "---\neffective_from: 2027-01-02\neffective_until: 2027-03-25\n...\nText."),
         ("a.md", "+++\neffective_from = 2027-01-02\neffective_until = 2027-03-25T00:00:00Z\n+++\nText."),
         ("a.jsonl", '{"ID": 1, "text": "Text.", "effectiveFrom": "2027-01-02", "effective_until": "2027-03-25"}'),
         ("a.csv", "id,text,Effective From,EFFECTIVE_UNTIL\n1,Text.,2027-01-02,25/03/2027"),
@@ -138,6 +148,11 @@ def test_other_tables_become_named_lines_with_ids_that_outlast_sorting(read, con
     assert set(read("stock.csv", content)) == set(clean)
 
 
+def test_a_row_that_happens_to_hold_id_and_text_is_not_the_header(read):
+    rows = read("schema.csv", "column,type\nage,int\nid,text\nname,text\n")
+    assert [row.text.split()[1] for row in rows] == ["age", "id", "name"]
+
+
 def test_two_tables_may_use_the_same_keys(read):
     [boat], [lock] = read("boats.csv", "id,name\n1,Otter"), read("locks.csv", "id,name\n1,Top")
     assert (boat.id, lock.id) == ("boats.csv#1", "locks.csv#1")
@@ -188,6 +203,33 @@ def test_a_page_gives_what_its_reader_sees(read):
 @pytest.mark.parametrize("text", ["é", "£5 ±½", "29 ℃, 42 µm, 20 ㎡", "“x” → ✅", "得"])
 def test_a_page_that_declares_no_encoding_is_utf8(read, text):
     assert read("a.html", f"<p>{text}</p>")[0].text == text
+
+
+@pytest.mark.parametrize(
+    ("declared", "saved_as"),
+    [("windows-1252", "utf-8-sig"), ("UTF-16LE", "utf-8"), ("latin1", "cp1252"), ("ascii", "cp1252")],
+)
+def test_a_page_is_decoded_as_a_browser_would(read, declared, saved_as):
+    [page] = read("a.html", f'<meta charset="{declared}"><p>“Café” at €5.</p>'.encode(saved_as))
+    assert page.text == "“Café” at €5."
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("<title>T</title><section>One</section><p>Two", "One\n\nTwo"),
+        ("<table><tr><th>Boat<th>Fee<tr><form><td>Barge</td><td>5</td></form></tr></table>", "- Boat: Barge; Fee: 5"),
+        (
+            "<table><caption>Fees</caption><p>In euros.</p><tr><td>Barge<td>5</table>",
+            "Fees\n\nIn euros.\n\n- Barge | 5",
+        ),
+        ("<table><tr><th>Name<td><tr><th>Fee<td>5</table>", "- Name |\n- Fee | 5"),
+        ("<table><tr><td><th>Fee<tr><th>Barge<td>5</table>", "- Barge; Fee: 5"),
+        ("<ol><li>Stop<li value=7>Pay<li>Go</ol>", "1. Stop\n7. Pay\n8. Go"),
+    ],
+)
+def test_loosely_written_markup_loses_and_mislabels_nothing(read, markup, text):
+    assert read("a.html", markup)[0].text == text
 
 
 def test_a_word_document_keeps_its_structure_and_loses_hidden_and_deleted_text(read):
@@ -251,6 +293,7 @@ LOCK = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'11' * 32}>/U<{'22' * 32}>>>
 UNREADABLE = {
     "a.md:3: `effective_until` is ambiguous": lambda: "---\ntitle: A\neffective_until: 01/02/2027\n---\nText.",
     "a.md:3: `effective_until` is indented, or": lambda: "---\ntitle: A: B\neffective_until: 2027-01-02\n---\nText.",
+    "a.md:2: `effective_until` is indented, or": lambda: "---\neffective_until: 2027-01-02\n\nNever closed.",
     "a.md: `effective_until` is not after": lambda: "---\neffective_from: 2027-01-02\neffective_until: 2027-01-01\n---",
     "a.csv: both ',' and ';'": lambda: "a,b;c\nd,e;f\n",
     "a.csv:1: its first row holds values": lambda: "1,Rope\n2,Mug\n",
@@ -260,6 +303,7 @@ UNREADABLE = {
     "a.csv: it has NUL bytes": lambda: "id,text\n1,a\n".encode("utf-16"),
     "a.html: it is nested over": lambda: "<div>" * 5000 + "Text.",
     "a.html: it is not in the encoding": lambda: "<p>café</p>".encode("cp1252"),
+    "b.html: it is not in the encoding": lambda: '<meta charset="a\0"><p>Text.',
     "a.html: it shows no text": lambda: "<title>App</title><script>draw()</script>",
     "a.html: its tables have over": lambda: "<table>" + "<tr><td colspan=1000 rowspan=400>A" * 400,
     "a.html: it has over 300,000 elements": lambda: "<b></b>" * 300_001,

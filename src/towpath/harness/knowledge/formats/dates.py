@@ -29,7 +29,8 @@ def effective_dates(fields: Mapping[str, object]) -> dict[str, int]:
 
 
 def milliseconds(name: str, value: object) -> int:
-    text = " ".join(str(value).split())
+    # Spelled out, a list that YAML's aliases have multiplied could fill the memory.
+    text = "a list" if isinstance(value, list | dict) else " ".join(str(value).split())
     if text.lower() in _GAPS:
         return 0
     if stamp := re.fullmatch(r"([1-9]\d{9}(\d{3})?)(?:\.0)?", text):  # Unix time, in seconds or ms by its length

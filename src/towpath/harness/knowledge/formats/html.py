@@ -1,7 +1,9 @@
 """What a reader of a web page sees, as Markdown. Nothing that the page refers to is opened."""
 
+import codecs
 import re
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
@@ -21,8 +23,10 @@ from towpath.harness.knowledge.formats.reading import (
 MAX_ELEMENTS = 300_000
 MAX_TABLE_CELLS = 300_000  # once merged cells are repeated
 
-_AS_BROWSERS_READ = {"iso-8859-1": "cp1252", "us-ascii": "cp1252", "utf-16": "utf-8", "unicode": "utf-8"}
-_UNSEEN = {"head", "title", "script", "style", "template", "noscript", "nav", "svg", "iframe", "object", "select"}
+# By Python's name for each. A declaration that can be read as ASCII is not in UTF-16, whatever it says.
+_AS_BROWSERS_READ = {"iso8859-1": "cp1252", "ascii": "cp1252"} | {f"utf-16{end}": "utf-8" for end in ("", "-le", "-be")}
+# Not `head`: where a page leaves out `<body>`, lxml puts elements such as `<section>` there.
+_UNSEEN = {"title", "script", "style", "template", "noscript", "nav", "svg", "iframe", "object", "select"}
 _UNSEEN_ROLES = {"navigation", "search", "menu", "menubar"}
 _HIDING_STYLE = re.compile(
     r"(?:^|;)\s*+(?:display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)|opacity\s*:\s*0(?:\.0+)?)\s*+(?:[;!]|$)",
@@ -37,10 +41,12 @@ _MARKUP = re.compile(r"^( *)(?=#{1,6}\s|```|~~~|<!--|[=-]{2,}\s*$)", re.MULTILIN
 def read_html(path: Path) -> Content:
     """In the encoding that the page declares. Given bytes, Beautiful Soup would guess, and it misreads short UTF-8."""
     data = path.read_bytes()
-    declared = EncodingDetector.find_declared_encoding(data, is_html=True) or "utf-8"
+    declared = EncodingDetector.find_declared_encoding(data, is_html=True)
+    if declared in (None, "unicode") or data.startswith(codecs.BOM_UTF8):  # an editor has saved it anew
+        declared = "utf-8"
     try:
-        markup = data.decode(_AS_BROWSERS_READ.get(declared, declared))
-    except (UnicodeError, LookupError):
+        markup = data.decode(_AS_BROWSERS_READ.get(codecs.lookup(declared).name, declared))
+    except (ValueError, LookupError):
         raise FormatError("it is not in the encoding that it declares, or in UTF-8 if none; save it as UTF-8") from None
     if "\0" in markup:
         raise FormatError(HAS_NUL)
@@ -98,8 +104,11 @@ def _rows(table: Tag) -> list[Tag]:
     return [row for row in table.find_all("tr") if row.find_parent("table") is table]
 
 
-def _cells(row: Tag) -> list[Tag]:
-    return list(row.find_all(["td", "th"], recursive=False))
+def _cells(row: Tag) -> Iterator[Tag]:
+    """Also those that something such as a form is wrapped around."""
+    for child in row.children:
+        if isinstance(child, Tag) and child.name not in ("table", "tr"):
+            yield from [child] if child.name in ("td", "th") else _cells(child)
 
 
 def _count(tag: Tag, name: str) -> int:
@@ -125,6 +134,7 @@ class _Converter(MarkdownConverter):
         mark = "- "
         if el.parent and el.parent.name == "ol":
             number = self._next_numbers.get(id(el.parent)) or _count(el.parent, "start")
+            number = _count(el, "value") if el.has_attr("value") else number
             self._next_numbers[id(el.parent)] = number + 1
             mark = f"{number}. "
         return mark + text.strip().replace("\n", "\n" + " " * len(mark)) + "\n" if text.strip() else ""
@@ -134,7 +144,7 @@ class _Converter(MarkdownConverter):
 
     def convert_table(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         """A list item for each row, with its column names: a chunk from the middle of a table then stands alone."""
-        rows = [row for row in _rows(el) if _cells(row)]
+        rows = [row for row in _rows(el) if any(_cells(row))]
         if not rows:
             return f"\n\n{text}\n\n"
         grid = self._grid(rows)
@@ -143,7 +153,7 @@ class _Converter(MarkdownConverter):
             column: " ".join(dict.fromkeys(row[column] for row in grid[:heads] if row.get(column)))
             for column in set[int]().union(*grid[:heads])
         }
-        lines, chars = [el.caption.get_text().strip() + "\n"] if el.caption else [], 0
+        lines, chars = [text.strip() + "\n"], 0  # the caption, and whatever else is in no cell
         for row in grid[heads:]:
             cells = [(names.get(column, ""), row[column]) for column in sorted(row)]
             if (chars := chars + sum(len(name) + len(cell) for name, cell in cells)) > MAX_DOCUMENT_BYTES:
@@ -159,7 +169,8 @@ class _Converter(MarkdownConverter):
 
     def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         self._cell_texts[id(el)] = " ".join(text.split())
-        return text + " "
+        is_in_grid = {"table", "tr"} <= parent_tags and parent_tags.isdisjoint(("td", "th"))
+        return "" if is_in_grid else text + " "
 
     convert_th = convert_td
 
@@ -182,6 +193,7 @@ class _Converter(MarkdownConverter):
 
 
 def _is_head(row: Tag) -> bool:
-    cells = _cells(row)
-    named = any(cell.name == "th" for cell in cells) and all(cell.name == "th" or not cell.text for cell in cells)
+    cells = list(_cells(row))
+    named = any(cell.name == "th" for cell in cells[1:] or cells)  # the first alone names its row
+    named = named and all(cell.name == "th" or not cell.text for cell in cells)
     return named or (row.parent is not None and row.parent.name == "thead")

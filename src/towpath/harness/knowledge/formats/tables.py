@@ -105,7 +105,8 @@ def _layout(sample: list[str], separators: str, required: Sequence[str]) -> tupl
     for separator, records in tables.items():
         for at, record in enumerate(records[: MAX_ROWS_ABOVE_HEADER + 1]):
             names = {field_name(cell) for cell in record.cells[:MAX_COLUMNS]}
-            if any(wanted <= names for wanted in known) or (at == 0 and "text" in names):
+            is_known = any(wanted <= names for wanted in known) or (at == 0 and "text" in names)
+            if is_known and (at == 0 or not _holds_values(record, records)):
                 return separator, record
     fits = {separator: _fit(records) for separator, records in tables.items() if records}
     if not fits:
@@ -114,6 +115,12 @@ def _layout(sample: list[str], separators: str, required: Sequence[str]) -> tupl
     if tied and fits[best][0]:
         raise FormatError(f"both {best!r} and {tied[0]!r} could separate its columns; add a first line such as sep=;")
     return best, _header(tables[best])
+
+
+def _holds_values(record: _Record, records: list[_Record]) -> bool:
+    """Whether a cell recurs in its column, as `text` does in a list of a database's columns and their types."""
+    others = (other.cells for other in records if other.cells != record.cells)
+    return any(own and own == cell for cells in others for own, cell in zip(record.cells, cells, strict=False))
 
 
 def _fit(records: list[_Record]) -> tuple[float, int]:

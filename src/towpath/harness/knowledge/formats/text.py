@@ -5,12 +5,12 @@ import tomllib
 from pathlib import Path
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from towpath.harness.knowledge.formats.dates import DATE_FIELDS, effective_dates, milliseconds
 from towpath.harness.knowledge.formats.reading import HAS_NUL, NOT_UTF8, Content, FormatError, as_text, field_name
 
-_FRONT_MATTER = re.compile(r"\s*+(---|\+\+\+)[ \t]*\n(.{0,20000}?)^\1[ \t]*$", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\s*+(---|\+\+\+)[ \t]*\n(.{0,20000}?)^(?:\1|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_UNCLOSED = re.compile(r"\s*+(---|\+\+\+)[ \t]*\n((?:.++\n?)*+)")
 _KEY = re.compile(r"""\s*+["']?([\w -]++)["']?\s*+[:=]""")
 
 
@@ -27,16 +27,15 @@ def read_text(path: Path) -> Content:
 def read_markdown(path: Path) -> Content:
     """A block that does not parse as settings may be prose between rules, and so stays."""
     text = read_text(path).text
-    if not (block := _FRONT_MATTER.match(text)):
+    closed = _FRONT_MATTER.match(text)
+    if not (block := closed or _UNCLOSED.match(text)):
         return Content(text)
-    settings = _settings(block[2], toml=block[1] == "+++")
+    settings = _settings(block[2], toml=block[1] == "+++") if closed else {}
     for number, line in enumerate(block[2].split("\n"), text.count("\n", 0, block.start(2)) + 1):
         if (key := _KEY.match(line)) and (name := field_name(key[1])) in DATE_FIELDS:
             if name not in settings:  # without its date, an expired document would be served
-                raise FormatError(
-                    f"`{name}` is indented, or in front matter that does not parse; check quotes and indents",
-                    number,
-                )
+                remedy = "check quotes, indents and the line that closes it"
+                raise FormatError(f"`{name}` is indented, or in front matter that does not parse; {remedy}", number)
             try:
                 milliseconds(name, settings[name])
             except FormatError as error:
@@ -49,6 +48,6 @@ def read_markdown(path: Path) -> Content:
 def _settings(block: str, *, toml: bool) -> dict[str, object]:
     try:
         settings = tomllib.loads(block) if toml else YAML(typ="base").load(block)
-    except (YAMLError, tomllib.TOMLDecodeError, RecursionError):
+    except Exception:  # besides their own errors, the parsers let through whatever an odd value causes
         return {}
     return {field_name(str(key)): value for key, value in settings.items()} if isinstance(settings, dict) else {}
