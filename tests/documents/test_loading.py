@@ -57,6 +57,12 @@ async def test_a_load_counts_what_it_added_and_names_the_rest(desk):
     assert [(problem.path.name, problem.line) for problem in counts.problems] == [("map.png", 0), ("rows.jsonl", 2)]
 
 
+async def test_a_path_that_cannot_even_be_looked_up_is_named_and_the_rest_load(desk):
+    put(desk, {"a.md": "a"})
+    counts = await load(desk, "x" * 300, "a.md", retire_missing=True)
+    assert (counts.added, counts.unreadable) == (1, 1)
+
+
 async def test_what_is_missing_is_still_found_after_redis_is_lost(desk):
     put(desk, {"docs/a.md": "a", "docs/sub/b.md": "b"})
     await load(desk, "docs")

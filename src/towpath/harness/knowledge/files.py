@@ -117,7 +117,7 @@ def _objection(document: SourceDocument, ids: set[int]) -> str:
 def _walk(path: Path, visited: set[Path], *, named: bool = False) -> Iterator[Path | Unreadable]:
     try:
         path.stat()
-        place = path.resolve() if path.is_dir() else _located(path)
+        place = place_of(path)
         if place in visited:  # named twice, or reached again through a link
             return
         visited.add(place)
@@ -135,13 +135,15 @@ def _walk(path: Path, visited: set[Path], *, named: bool = False) -> Iterator[Pa
         yield _refused(path, error)
 
 
-def _located(file: Path) -> Path:
+def place_of(path: Path) -> Path:
     """A linked file keeps its own name: in a mounted ConfigMap, the target's path changes at every update."""
-    return file.parent.resolve() / file.name
+    # `Path.is_dir` and `Path.resolve` would raise on a path that cannot be looked up, or that loops.
+    folder, name = (path, "") if os.path.isdir(path) else (path.parent, path.name)  # noqa: PTH112
+    return Path(os.path.realpath(folder), name)
 
 
 def _file_id(path: Path, root: Path) -> str:
-    place = _located(path)
+    place = place_of(path)
     if place.is_relative_to(root):
         return place.relative_to(root).as_posix()
     # Ids appear in citations, where the layout of someone's disk does not belong.

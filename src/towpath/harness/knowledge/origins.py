@@ -6,7 +6,7 @@ from pathlib import Path
 
 from towpath.harness.guards.keys import Keys
 from towpath.harness.knowledge.changes import MAX_ORIGIN_DEPTH
-from towpath.harness.knowledge.files import SourceDocument, Unreadable, read_documents
+from towpath.harness.knowledge.files import SourceDocument, Unreadable, place_of, read_documents
 
 
 class Places:
@@ -17,7 +17,7 @@ class Places:
 
     def origin(self, path: Path) -> tuple[str, ...]:
         """The path, then each folder whose walk would reach it."""
-        place = _absolute(path)
+        place = place_of(path)
         place = place.relative_to(self._root) if place.is_relative_to(self._root) else place
         digests = []
         for one in (place, *place.parents)[:MAX_ORIGIN_DEPTH]:
@@ -36,11 +36,6 @@ class Places:
         return origin[0] in self._partly_read or not self._unread.isdisjoint(origin)
 
 
-def _absolute(path: Path) -> Path:
-    """A link keeps its own name, as in a document's id."""
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-
-
 def with_paths(paths: Sequence[Path], root: Path) -> Iterator[tuple[Path, SourceDocument | Unreadable]]:
     """Each with its file where its id names one, and otherwise with the path that was given."""
     given = root = root.resolve()
@@ -51,7 +46,7 @@ def with_paths(paths: Sequence[Path], root: Path) -> Iterator[tuple[Path, Source
             yield given
 
     for item in read_documents(noted(), root):
-        under = _absolute(given)
+        under = place_of(given)
         named = (root / name for name in (item.id, item.id.rpartition("#")[0]) if name)  # a table's row is FILE#KEY
         # `Path.is_file` would raise on an id that is too long for a file's name.
         files = (file for file in named if file.is_relative_to(under) and os.path.isfile(file))  # noqa: PTH113
