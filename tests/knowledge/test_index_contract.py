@@ -7,7 +7,7 @@ import random
 import msgspec
 import pytest
 
-from tests.knowledge.conftest import WordEmbedder, eventually, found, search
+from tests.knowledge.conftest import TOPIC, WordEmbedder, eventually, found, search
 from towpath.connectors.qdrant_chunks import Point
 from towpath.errors import UnreachableError
 from towpath.harness.knowledge import feed, library, view
@@ -108,6 +108,17 @@ async def test_retiring_hides_every_version_and_a_tombstone_erases_only_its_own(
         await eventually(lambda: found(one), expected)
     await one.catch_up()
     assert await one._view.index.count() == 0
+
+
+async def test_a_partition_that_is_added_is_followed_with_no_outage(either, caplog):
+    one = await either.open()
+    await either.put("a", "heron")
+    await eventually(lambda: found(one), ["heron"])
+    either.log.topics[TOPIC].append([])
+    await fill(either)
+    assert either.log.topics[TOPIC][-1]
+    await eventually(lambda: found(one), sorted(["heron", *NOTES.values()]))
+    assert "is behind" not in caplog.text
 
 
 async def test_a_topic_too_large_to_keep_in_memory_is_read_twice(either, monkeypatch):

@@ -1,13 +1,11 @@
-import asyncio
 import shutil
 
 import msgspec
 import pytest
 
-from tests.knowledge.conftest import TOPIC, search
+from tests.knowledge.conftest import TOPIC, eventually, search
 from towpath.errors import UnreachableError
 from towpath.harness.knowledge.files import SourceDocument
-from towpath.schemas.knowledge import document_key
 
 TOKEN = "<EMAIL_3fa91c0b7e2d4a55>"
 NOTES = {f"note-{number}": f"Lock {number} is closed for repairs." for number in range(12)}
@@ -15,21 +13,6 @@ NOTES = {f"note-{number}": f"Lock {number} is closed for repairs." for number in
 
 async def everything(library, tenant="acme", bases=("kb",)):
     return {hit.name: hit.text for hit in await search(library, tenant, bases, "anything", 1000)}
-
-
-async def eventually(library, expected):
-    async with asyncio.timeout(10):
-        while True:
-            try:
-                if await everything(library) == expected:
-                    return
-            except UnreachableError:
-                pass
-            await asyncio.sleep(0.02)
-
-
-def remove(shelf, name):
-    return shelf.log.send(TOPIC, document_key("acme", "kb", name), None)
 
 
 async def test_search_finds_by_meaning_and_by_exact_code(shelf):
@@ -49,7 +32,7 @@ async def test_a_document_over_one_record_is_found_whole_and_replaced_whole(shel
     library = await shelf.open()
     assert await library.bases("acme") == {"kb": 700}
     await shelf.add({"big": "Now short."})
-    await eventually(library, {"big": "Now short."})
+    await eventually(lambda: everything(library), {"big": "Now short."})
     assert await library.bases("acme") == {"kb": 1}
 
 
@@ -110,7 +93,7 @@ async def test_an_index_that_fails_while_open_is_filled_again(shelf):
     library._view.index._shard.close()
     with pytest.raises(UnreachableError, match="cannot be used"):
         await everything(library)
-    await eventually(library, NOTES)
+    await eventually(lambda: everything(library), NOTES)
 
 
 @pytest.mark.parametrize("refill", [NOTES | {"note-0": "Edited."}, {"only": "One."}, {}])
@@ -123,13 +106,13 @@ async def test_a_recreated_topic_replaces_saved_and_running_views(shelf, tmp_pat
     await running.catch_up()
     assert await everything(running) == await everything(await shelf.open(tmp_path)) == refill
     await shelf.add({"later": "Later."})
-    await eventually(running, refill | {"later": "Later."})
+    await eventually(lambda: everything(running), refill | {"later": "Later."})
 
 
 async def test_a_removal_whose_tombstone_has_expired_is_not_missed(shelf, tmp_path):
     await shelf.add(NOTES)
     await (await shelf.open(tmp_path)).close()
-    await remove(shelf, "note-0")
+    await shelf.erase("note-0")
     shelf.log.compact()
     assert await everything(await shelf.open(tmp_path)) == {name: NOTES[name] for name in list(NOTES)[1:]}
 
@@ -138,15 +121,15 @@ async def test_a_removal_whose_tombstone_has_expired_is_not_missed(shelf, tmp_pa
 async def test_a_failed_follower_refuses_searches_until_it_recovers(shelf, fault, caplog):
     library = await shelf.open()
     await shelf.add({"a": "First."})
-    await eventually(library, {"a": "First."})
+    await eventually(lambda: everything(library), {"a": "First."})
     shelf.log.fault = fault
-    await remove(shelf, "a")
+    await shelf.erase("a")
     with pytest.raises(UnreachableError, match="behind knowledge"):
         for _ in range(100):
             await everything(library)
     assert "behind knowledge" in caplog.text
     shelf.log.fault = None
-    await eventually(library, {})
+    await eventually(lambda: everything(library), {})
 
 
 async def test_a_record_that_cannot_be_decoded_holds_up_nothing(shelf, caplog):

@@ -2,7 +2,7 @@
 
 import asyncio
 import gc
-from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from operator import methodcaller
 from typing import NamedTuple, cast
@@ -145,7 +145,7 @@ class KafkaLog:
 
     async def read(
         self, topic: str, start: Mapping[int, int] | None = None, *, follow: bool = False, committed: bool = False
-    ) -> AsyncIterator[Sequence[Record]]:
+    ) -> AsyncGenerator[Sequence[Record]]:
         """Towpath writes no transactions, so only an upstream's topic needs `committed`.
 
         Elsewhere, another producer's open transaction would hide our own records behind it.

@@ -1,6 +1,6 @@
 """What the pipeline needs of Kafka. `KafkaLog` is the real one; `MemoryLog` serves the in-process runner."""
 
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Mapping, Sequence
 from typing import Protocol
 
 import msgspec
@@ -47,7 +47,7 @@ class Log(Protocol):
 
     def read(
         self, topic: str, start: Mapping[int, int] | None = None, *, follow: bool = False
-    ) -> AsyncIterator[Sequence[Record]]:
+    ) -> AsyncGenerator[Sequence[Record]]:
         """Batches from the partitions and offsets in `start` (default: everything), outside any consumer group.
 
         It stops at the end that the topic had when it began, or with `follow` waits for more. A follower reads

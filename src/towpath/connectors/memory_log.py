@@ -1,7 +1,7 @@
 """Topics in memory, for the in-process runner."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Mapping, Sequence
 
 from confluent_kafka import murmur2
 
@@ -51,7 +51,7 @@ class MemoryLog:
 
     async def read(
         self, topic: str, start: Mapping[int, int] | None = None, *, follow: bool = False
-    ) -> AsyncIterator[Sequence[Record]]:
+    ) -> AsyncGenerator[Sequence[Record]]:
         offsets = dict.fromkeys(range(len(self.topics[topic])), 0) if start is None else dict(start)
         while True:
             grew = self._grew[topic]

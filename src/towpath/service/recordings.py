@@ -92,6 +92,7 @@ async def recordings(
     origin: Origin, selection: Selection, unreadable: Callable[[Task, StepError], None] = _name_it
 ) -> AsyncIterator[Recording]:
     """Each run once, in the order in which its partition has it. A run that cannot be read is left out."""
+    batches: AsyncIterator[Sequence[Record]]
     if isinstance(origin, Backend):
         batches, codec = origin.log.read(origin.topology.audit_log), origin.codec
     else:

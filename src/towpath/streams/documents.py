@@ -162,7 +162,7 @@ class DocumentIntake:
         log = self._services.log
         async with self._looking_back:
             batches = log.read(stamp.topic, {stamp.partition: offset})
-            async with contextlib.aclosing(batches):  # type: ignore[type-var]
+            async with contextlib.aclosing(batches):
                 async for records in batches:
                     return change_id(records[0], self._services.keys) == applied
         return False

@@ -1,11 +1,11 @@
 """Brings the graph up to date with the knowledge topic. Any number of processes may do so at once."""
 
 import asyncio
-import contextlib
 import hashlib
 import logging
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import aclosing
 
 from towpath.connectors.codec import Codec
 from towpath.connectors.log import Log, Record
@@ -51,7 +51,7 @@ class Filler:
 
     async def tail(self, bookmark: Bookmark) -> None:
         """Apply records as they come, until one cannot follow on."""
-        async with self._reading(dict(bookmark.offsets), follow=True) as batches:
+        async with aclosing(self._log.read(self._topic, dict(bookmark.offsets), follow=True)) as batches:
             async for records in batches:
                 for batch in _batches(records):
                     if not await self._apply(bookmark.generation, batch):
@@ -85,7 +85,7 @@ class Filler:
             return None
         unproven = dict(bookmark.anchors)
         start = {p: unproven[p][0] if p in unproven else bookmark.offsets.get(p, 0) for p in ends}
-        async with self._reading(start, follow=False) as batches:
+        async with aclosing(self._log.read(self._topic, start)) as batches:
             async for records in batches:
                 for record in records:
                     if (anchor := unproven.pop(record.partition, None)) and anchor != _anchor(record):
@@ -127,15 +127,6 @@ class Filler:
             # It counts as a tombstone, since compaction will put it in place of the key's earlier value.
             logger.warning("the record at %s is left out of the entity graph: %s", record.position, error)
             return None
-
-    @contextlib.asynccontextmanager
-    async def _reading(self, start: dict[int, int], *, follow: bool) -> AsyncIterator[AsyncIterator[Sequence[Record]]]:
-        batches = self._log.read(self._topic, start, follow=follow)
-        try:
-            yield batches
-        finally:
-            if close := getattr(batches, "aclose", None):
-                await close()
 
     def _contended(self) -> UnreachableError:
         return UnreachableError(

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing
 
 from towpath.connectors.codec import Codec
 from towpath.connectors.log import Log, Record
@@ -50,7 +50,7 @@ class Feed:
         if any(offset > ends.get(partition, 0) for partition, offset in due.items()):
             return False
         start = dict.fromkeys(ends, 0) | {partition: anchor.offset for partition, anchor in unproven.items()}
-        async with self.reading(start, follow=False) as batches:
+        async with aclosing(self._log.read(self.topic, start)) as batches:
             async for records in batches:
                 for record in records:
                     anchor = unproven.pop(record.partition, None)
@@ -68,6 +68,9 @@ class Feed:
         for partition, end in ends.items():  # compaction may have left no record at the end
             self.offsets[partition] = max(end, self.offsets.get(partition, 0))
         return True
+
+    def follow(self) -> AbstractAsyncContextManager[AsyncGenerator[Sequence[Record]]]:
+        return aclosing(self._log.read(self.topic, dict(self.offsets), follow=True))
 
     async def apply(self, record: Record) -> None:
         await asyncio.sleep(0)  # decoding seldom waits, and a long batch must not stall the loop
@@ -97,7 +100,7 @@ class Feed:
         for partition, wanted in unread.items():
             while wanted:
                 first = wanted[0]
-                async with self.reading({partition: first.offset}, follow=False) as batches:
+                async with aclosing(self._log.read(self.topic, {partition: first.offset})) as batches:
                     async for records in batches:
                         for record in records:
                             if wanted and record.offset >= wanted[0].offset:
@@ -114,14 +117,3 @@ class Feed:
 
     def _moved_on(self) -> MovedOnError:
         return MovedOnError(f"{self.topic} was compacted while it was read; try again")
-
-    @asynccontextmanager
-    async def reading(
-        self, start: Mapping[int, int], *, follow: bool
-    ) -> AsyncIterator[AsyncIterator[Sequence[Record]]]:
-        batches = self._log.read(self.topic, start, follow=follow)
-        try:
-            yield batches
-        finally:
-            if close := getattr(batches, "aclose", None):  # frees its consumer now, not when it is collected
-                await close()

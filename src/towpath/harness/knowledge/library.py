@@ -243,11 +243,11 @@ class Library:
         due = dict(feed.offsets)
         try:
             with suppress(TimeoutError):
-                async with asyncio.timeout(RECHECK_S) as self._turn, feed.reading(dict(due), follow=True) as batches:
+                async with asyncio.timeout(RECHECK_S) as self._turn, feed.follow() as batches:
                     async for records in batches:
                         async with self._writing:
                             for record in records:
-                                if record.offset != due[record.partition] or feed is not self._opened().feed:
+                                if record.offset != due.get(record.partition) or feed is not self._opened().feed:
                                     return
                                 due[record.partition] += 1
                                 if record.offset >= feed.offsets[record.partition]:  # else `catch_up` came first
