@@ -86,6 +86,21 @@ async def test_the_version_in_force_is_the_one_served(world):
         assert await said(graph) == [owner("Heron")]
 
 
+async def test_a_version_takes_over_only_while_it_is_whole(world):
+    new = "The ledger-api is owned by Team Otter."
+    world.put("a", OWNER)
+    world.put("a", new, version=2, volumes=2)
+    world.put("a", version=2, volumes=2, volume=1, content_hash="another attempt")
+    async with world.graph() as graph:
+        assert await said(graph) == [OWNER]
+        world.put("a", version=2, volumes=2, volume=1)
+        await graph.catch_up()
+        assert await said(graph) == [new]
+        world.erase("a", version=2)
+        await graph.catch_up()
+        assert await said(graph) == [OWNER]
+
+
 async def test_a_damaged_chunk_or_record_is_left_out_and_an_erased_one_leaves_nothing(world, caplog):
     whole = Chunk(id="a#0", text=OWNER, hash=chunk_hash(OWNER))
     world.put("a", chunks=(whole, replace(whole, id="a#1", text=CITY)))

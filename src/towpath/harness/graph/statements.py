@@ -44,7 +44,7 @@ def _sentences(document: Document) -> Iterator[tuple[str, str, str, dict[str, bo
     seen: set[tuple[str, str]] = set()  # chunks overlap
     uses: Counter[str] = Counter()
     for chunk in () if document.retired else document.chunks:
-        if chunk.hash and chunk.hash != chunk_hash(chunk.text):
+        if chunk.hash != chunk_hash(chunk.text):
             log.warning("a chunk of base `%s` fails its hash, and is left out of the entity graph", document.base)
             continue
         heading, _, body = chunk.text.partition("\n") if chunk.text.startswith("# ") else ("", "", chunk.text)

@@ -20,7 +20,7 @@ from towpath.harness.graph.paths import MAX_FAN_OUT, Sentence
 from towpath.harness.graph.statements import entity_key, key_of, statements
 from towpath.schemas.knowledge import Document
 
-GRAPH_FORMAT = 1  # raise it when the layout or the finding of entities changes
+GRAPH_FORMAT = 2  # raise it when the layout or the finding of entities changes
 READ_LIMIT_S = 10
 WRITE_LIMIT_S = 120
 SWEEP_NODES = 2000  # deleted in one transaction
@@ -60,14 +60,16 @@ _ADD = """
     MERGE (entity:TowpathEntity {key: e.key})
     ON CREATE SET entity:Towpath, entity.generation = $generation, entity.name = e.name
     CREATE (sentence)-[:MENTIONS {sure: e.sure}]->(entity)"""
-# A version is served from its own start until its own end, or the start of any higher version if that is sooner.
+# A whole version is served from its own start until its own end, or the start of a higher whole one if that is sooner.
 _SUPERSEDE = """
     UNWIND $lineages AS lineage
     MATCH (volume:TowpathVolume {lineage: lineage})
-    WITH lineage, collect(volume) AS volumes UNWIND volumes AS volume
-    SET volume.served_until = reduce(soonest = volume.effective_until, other IN volumes |
+    WITH lineage, collect(volume) AS volumes
+    WITH volumes, [v IN volumes WHERE size([w IN volumes WHERE w.edition = v.edition]) = v.volumes] AS whole
+    UNWIND volumes AS volume
+    SET volume.served_until = CASE WHEN volume IN whole THEN reduce(soonest = volume.effective_until, other IN whole |
         CASE WHEN other.version > volume.version AND other.effective_from < soonest
-        THEN other.effective_from ELSE soonest END)"""
+        THEN other.effective_from ELSE soonest END) ELSE 0 END"""
 _NAMING = """
     UNWIND $keys AS key
     MATCH (entity:TowpathEntity {key: key})
@@ -162,6 +164,8 @@ def volumes_of(generation: str, records: Mapping[bytes, Document | None]) -> dic
                 "base": document.base,
                 "document": document.id,
                 "version": document.version,
+                "edition": key_of(str(document.version), document.content_hash, str(document.volumes)),
+                "volumes": document.volumes,
                 "effective_from": document.effective_from,
                 "effective_until": document.effective_until or NEVER_MS,
             }

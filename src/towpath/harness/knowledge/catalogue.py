@@ -58,8 +58,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
             document.ingested_at,
             tuple(chunk.id for chunk in document.chunks),
             bytes.fromhex("".join(hashes)),
-            # A record from before chunks had hashes has none to fail.
-            tuple(at for at, chunk in enumerate(document.chunks) if chunk.hash not in ("", hashes[at])),
+            tuple(at for at, chunk in enumerate(document.chunks) if chunk.hash != hashes[at]),
         )
 
     @property
