@@ -117,6 +117,13 @@ def test_a_password_keeps_its_spelling():
     assert find("postgres://app:p%40ss@db/shop", [])[0].value == "p%40ss"
 
 
+def test_a_character_that_json_writes_as_two_escapes_is_one():
+    text = json.dumps({"password": "pw\U0001f600x1", "to": "\U00020bb7\u7530@example.org"})
+    found = find(text, [])
+    assert [one.value for one in found] == ["pw\U0001f600x1", "\U00020bb7\u7530@example.org"]
+    assert all(json.loads(f'"{text[one.start : one.end]}"') == one.value for one in found)
+
+
 def test_tokenising_twice_changes_nothing_and_the_quick_look_hides_nothing():
     draw = random.Random(3)
     texts = [around.format(value) for _, around, value in FOUND] + LEFT

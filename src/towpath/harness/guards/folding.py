@@ -6,8 +6,10 @@ from bisect import bisect_left
 from functools import cache
 
 _MAX_BACKSLASHES = 8  # JSON inside JSON, four deep
+_BACKSLASH = rf"\\{{1,{_MAX_BACKSLASHES}}}+"
+_LOW_HALF = rf"(?<=[dD][89abAB]..){_BACKSLASH}u(?P<low>[dD][c-fC-F][0-9a-fA-F]{{2}})"  # of a surrogate pair
 _ESCAPE = re.compile(
-    rf"\\{{1,{_MAX_BACKSLASHES}}}+(?:u(?P<code>[0-9a-fA-F]{{4}})|(?P<letter>[nrtbf/]))"
+    rf"{_BACKSLASH}(?:u(?P<code>[0-9a-fA-F]{{4}})(?:{_LOW_HALF})?|(?P<letter>[nrtbf/]))"
     r"|%(?P<percent>40|2[0Bb])"
     r"|[\u00ad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]"  # invisible; address books wrap numbers in them
 )
@@ -33,7 +35,8 @@ class Folded:
 
     def _unescape(self, match: re.Match[str]) -> str:
         if digits := match["code"] or match["percent"]:
-            plain = chr(int(digits, 16))
+            # Half of a pair is replaced, since no value that held one could be stored.
+            plain = bytes.fromhex(digits.zfill(4) + (match["low"] or "")).decode("utf-16-be", "replace")
             if _ESCAPE.match(plain):
                 plain = ""
         elif letter := match["letter"]:
