@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from towpath.harness.guards.reading import Hit
+
 _MAX_LOCAL_CHARS = 128  # twice what SMTP allows
 # Chinese, Japanese and Thai put no space around an address, so their letters count only when there are no others.
 _ALPHABETS = (r"A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u052f\u1e00-\u1eff", r"\w")
@@ -15,8 +17,7 @@ _DOMAINS = [
 _AT = re.compile(r"@(?<=[\w.+-]@)(?=[\w-]{1,63}+\.\w)(?!\dx\.(?:png|jpe?g|gif|webp|svg))")  # not logo@2x.png
 
 
-def emails(text: str) -> Iterator[tuple[int, int, str]]:
-    """Start, end and normal form of each address."""
+def emails(text: str, _field: str) -> Iterator[Hit]:
     floor = 0
     for sign in _AT.finditer(text):
         at = sign.start()
@@ -25,4 +26,4 @@ def emails(text: str) -> Iterator[tuple[int, int, str]]:
         domain = _DOMAINS[0].match(text, at + 1) or _DOMAINS[1].match(text, at + 1)
         if local and domain and (name := local[0].partition("...")[0].rstrip(".'\u2019-")):
             start, floor = at - len(name), domain.end()
-            yield start, floor, unicodedata.normalize("NFC", text[start:floor]).lower()
+            yield "EMAIL", start, floor, unicodedata.normalize("NFC", text[start:floor]).lower()

@@ -4,7 +4,6 @@ import hashlib
 import os
 import secrets
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,13 +27,12 @@ _SECRET_BYTES = 32
 class Keys:
     """A `purpose` keeps uses apart: what was digested or sealed for one means nothing under another."""
 
-    def __init__(self, secret: str, random_bytes: Callable[[int], bytes] = secrets.token_bytes) -> None:
+    def __init__(self, secret: str) -> None:
         key_id = _derive(secret, "key id")[:_KEY_ID_BYTES]
         self.fingerprint = key_id.hex()
         self._header = _FORMAT + key_id
         self._cipher = AESGCM(_derive(secret, "seal"))
         self._hasher = hashlib.blake2b(key=_derive(secret, "digest"), digest_size=_DIGEST_BYTES)
-        self._random_bytes = random_bytes
 
     def digest(self, purpose: str, *parts: bytes) -> str:
         """32 hex digits that nobody can compute, or test a guess against, without the secret."""
@@ -45,7 +43,7 @@ class Keys:
         return hasher.hexdigest()
 
     def seal(self, purpose: str, data: bytes) -> bytes:
-        nonce = self._random_bytes(_NONCE_BYTES)
+        nonce = secrets.token_bytes(_NONCE_BYTES)
         return self._header + nonce + self._cipher.encrypt(nonce, data, self._header + purpose.encode())
 
     def has_sealed(self, sealed: bytes) -> bool:

@@ -53,7 +53,7 @@ def detectors(regions: Sequence[str], patterns: Mapping[str, str], *, streets: b
     """Surest first: each reads what those before it have left."""
     own = [functools.partial(_own, kind, re.compile(pattern)) for kind, pattern in patterns.items()]
     numbers = functools.partial(_numbers, regions)
-    return [credentials, _emails, *own, ibans, identity_numbers, ip_addresses, numbers, *([addresses] * streets)]
+    return [credentials, emails, *own, ibans, identity_numbers, ip_addresses, numbers, *([addresses] * streets)]
 
 
 def apply(rules: Sequence[Detector], reading: Reading) -> None:
@@ -68,10 +68,6 @@ def _own(kind: str, pattern: re.Pattern[str], text: str, _field: str) -> Iterato
     for string in _STRING.finditer(text):
         at = string.start()
         yield from ((kind, at + one.start(), at + one.end(), one[0]) for one in pattern.finditer(string[0]) if one[0])
-
-
-def _emails(text: str, _field: str) -> Iterator[Hit]:
-    return (("EMAIL", *span) for span in emails(text))
 
 
 def _numbers(regions: Sequence[str], text: str, field: str) -> Iterator[Hit]:
