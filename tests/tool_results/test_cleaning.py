@@ -57,6 +57,12 @@ async def test_json_with_personal_data_stays_json(clean):
     assert "12.50" in got.text
 
 
+@pytest.mark.parametrize("password", ["pw\U0001f600x1", "pw\ud83dx1"], ids=["pair", "half"])
+async def test_a_secret_with_escaped_surrogates_is_tokenised(clean, password):
+    got = await clean(json.dumps({"password": password}))
+    assert TOKEN.fullmatch(json.loads(got.text)["password"])
+
+
 async def test_a_cut_leaves_no_part_of_a_value(clean):
     for edge in (10_000, 10_000 + MARGIN_CHARS):
         for before in (5, 12):
@@ -83,7 +89,8 @@ def test_yaml_keeps_its_words_and_is_left_alone_where_something_would_be_lost():
     assert from_yaml("a:\n- {v: 1.10, on: no, n: 7, z: 007, t: 'true'}") == {
         "a": [{"v": "1.10", "on": "no", "n": 7, "z": "007", "t": "true"}]
     }
-    for text in ("INFO: a\nINFO: b", "a: [1] # why", "a: &x [1]\nb: *x", "Subject: hello\nBody: there"):
+    assert from_yaml("a: {true: 1, null: 2, 3: 4}") == {"a": {"true": 1, "null": 2, "3": 4}}
+    for text in ("INFO: a\nINFO: b", "a: [1] # why", "a: &x [1]\nb: *x", "Subject: hi\nBody: there", "a: [!Ref b]"):
         assert from_yaml(text) is None
 
 

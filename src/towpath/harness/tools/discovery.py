@@ -27,7 +27,7 @@ def module_of(root: Path, file: Path, *, reuse: bool = False) -> ModuleType:
         return earlier
     sys.modules[module.__name__] = module  # dataclasses and pydantic look a class's module up there
     # Last on the path, so that a project's agents/ or prompts/ hides no installed package.
-    sys.path.extend({str(root), str(file.parent)} - set(sys.path))
+    sys.path.extend(folder for folder in (str(root), str(file.parent)) if folder not in sys.path)
     try:
         vars(module)["__source__"] = file.read_bytes()
         exec(compile(module.__source__, file, "exec"), vars(module))

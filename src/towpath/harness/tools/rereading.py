@@ -17,6 +17,7 @@ from towpath.harness.tools.structure import Table, from_json, table_in, to_json
 from towpath.schemas.envelope import Kind, Message, Part, Role
 
 PAGE_CHARS = 12_000
+KNOWN_KEYS_CHARS = 900  # of a refusal, which is itself cut at 1,000
 
 # Nothing here builds a larger value from a smaller, so a condition's time is bounded by its length and the row's.
 _FUNCTIONS = frozenset(["contains", "starts_with", "ends_with", "length", "to_number", "sum", "max", "min", "keys"])
@@ -97,7 +98,7 @@ def _chosen(value: Any, table: Table | None, keys: Sequence[str]) -> set[str]:
         found = key_paths.under(spellings, paths) or {p for p in paths if key_paths.under([p], spellings)}
         if not found:
             known = ", ".join(key_paths.left_out(chosen, paths))
-            raise ToolError(f"The result lacks key number {number}. It has: {known[:900]}")
+            raise ToolError(f"The result lacks key number {number}. It has: {known[:KNOWN_KEYS_CHARS]}")
         chosen |= found
     return chosen
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from towpath.harness.tools.structure import MAX_LEVELS
+from towpath.harness.tools.structure import MAX_LEVELS, to_json
 
 _OPENING = re.compile(r"\s*+(?:---\s++)?(?:- )?[\w./-]++:\s")
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -14,7 +14,7 @@ _CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
 def from_yaml(text: str) -> Any:
-    """None where it may be prose or a log, or where a value would lose part of it: a comment, a repeated key."""
+    """None where it may be prose or a log, or where a value would lose part of it: a comment, a tag, a repeated key."""
     if not _OPENING.match(text):
         return None
     try:
@@ -42,8 +42,8 @@ def _built(events: Iterable[Any]) -> tuple[list[Any], int, int]:
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
             items = open_nodes.pop()
             open_nodes[-1].append(items if kind is yaml.SequenceEndEvent else _mapping(items))
-        if kind is yaml.AliasEvent or levels >= MAX_LEVELS:
-            raise ValueError("it has an alias, or is too deep")
+        if kind is yaml.AliasEvent or getattr(event, "tag", None) or levels >= MAX_LEVELS:
+            raise ValueError("it has an alias or a tag, or is too deep")
     return open_nodes[0], hashes, levels
 
 
@@ -53,7 +53,8 @@ def _plain(word: str) -> Any:
 
 
 def _mapping(items: list[Any]) -> dict[str, Any]:
-    mapping = dict(zip(map(str, items[::2]), items[1::2], strict=True))
+    keys = [key if isinstance(key, str) else to_json(key) for key in items[::2]]
+    mapping = dict(zip(keys, items[1::2], strict=True))
     if 2 * len(mapping) < len(items):
         raise ValueError("a key is repeated")
     return mapping
