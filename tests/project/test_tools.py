@@ -108,9 +108,21 @@ def test_arguments_that_are_no_object_are_refused():
         refund.parse([1])
 
 
+ENDLESS = []
+ENDLESS.append(ENDLESS)
+
+
 @pytest.mark.parametrize(
     ("returned", "text"),
-    [('a "b"', 'a "b"'), (None, "null"), ({"é": float("nan")}, '{"é":null}'), ("\ud83d", "?"), (["\ud83d"], '["?"]')],
+    [
+        ('a "b"', 'a "b"'),
+        (None, "null"),
+        ({"é": float("nan")}, '{"é":null}'),
+        ("\ud83d", "?"),
+        (["\ud83d"], '["?"]'),
+        ({"\ud83d": 1}, r"{'\ud83d': 1}"),
+        (ENDLESS, "[[...]]"),
+    ],
 )
 async def test_any_result_becomes_text_that_can_cross_a_topic(returned, text):
     @tool

@@ -63,6 +63,29 @@ async def test_a_secret_with_escaped_surrogates_is_tokenised(clean, password):
     assert TOKEN.fullmatch(json.loads(got.text)["password"])
 
 
+SECRETS = {"password": 73519246, "api_keys": ["ab]cd1234", 'ef"gh5678'], "secret": ["${SET}", 90417263], "port": 5432}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(SECRETS),
+        json.dumps(SECRETS | {"note": "\ud83d"}),
+        json.dumps(SECRETS, indent=2)[:-1],
+        f"{json.dumps(SECRETS)}\n{json.dumps(SECRETS)}",
+        f"INFO loaded {SECRETS}",
+        json.dumps({"body": json.dumps(SECRETS)}),
+    ],
+    ids=["whole", "half a character", "cut short", "lines", "python", "nested"],
+)
+async def test_numbers_and_lists_under_a_secrets_name_are_tokenised_whether_or_not_the_json_parses(clean, text):
+    got = (await clean(text)).text
+    left = TOKEN.sub("", got)
+    assert not any(secret in left for secret in ("7351", "ab]", "1234", "5678", "9041"))
+    assert "5432" in left and "${SET}" in left
+    assert (await clean(got)).text == got
+
+
 async def test_a_cut_leaves_no_part_of_a_value(clean):
     for edge in (10_000, 10_000 + MARGIN_CHARS):
         for before in (5, 12):

@@ -35,6 +35,7 @@ _NAME = (
 )
 _SECRET_FIELD = re.compile(rf"{_NAME}$", re.IGNORECASE)
 _BARE = r"""[^\s"'\\\0{\[][^\s"\\\0]{0,4096}+"""
+_NUMBER = r"-?\d[\d.]*+"
 _ASSIGNED = re.compile(
     rf"""{_NAME}(?:
         (?:\\*+["'])?[ ]*+(?:=>|[:=]|,[ ]?\\*+"value\\*+":|\n[ ]*+value:)[ ]*+(?P<quote>\\{{0,7}}+["'])(?:{_SCHEME})?
@@ -42,6 +43,12 @@ _ASSIGNED = re.compile(
       | (?:[ ]*+(?P<sign>[:=])|\n[ ]*+value:|[ ]is:?(?=[ ]))[ ]*+(?P<scheme>{_SCHEME})?(?P<bare>{_BARE})
     )""",
     re.VERBOSE | re.IGNORECASE,
+)
+# Under a quoted key, in what need not be whole JSON: lines of it, a piece that was cut short, or Python's own spelling.
+_KEY_OF_NO_STRING = re.compile(rf"""["'](?P<name>[^"'\\]{{1,200}}+)\\*+["']\s*+:\s*+(?:(?P<number>{_NUMBER})|\[)""")
+_FIELD_OF_A_LIST = re.compile(rf"(?:{_NAME}|passwords|api[ _-]?keys)$", re.IGNORECASE)
+_NEXT_ITEM = re.compile(
+    rf"""(?:[\s,\0\[]|null|None)*+(?:(\\{{0,7}}+["'])((?:(?!\1)\\*+.){{0,4096}}+)\1?|({_NUMBER}))"""
 )
 _BEARER = re.compile(r"[Bb]earer +((?=[\w.~+/-]{0,64}\d)[\w.~+/-]{16,}+=*+)")
 _SCHEME_FIRST = re.compile(_SCHEME, re.IGNORECASE)
@@ -74,8 +81,25 @@ def _places(text: str, field: str) -> Iterator[tuple[int, int]]:
     yield from (match.span() for match in _PRIVATE_KEY.finditer(text))
     yield from (match.span(match.lastindex or 0) for match in _IN_A_URL.finditer(text))
     yield from (match.span(1) for match in _BEARER.finditer(text))
-    lowered = text.lower()
-    for match in _ASSIGNED.finditer(text) if any(hint in lowered for hint in SECRET_WORDS) else ():
+    if any(map(text.lower().__contains__, SECRET_WORDS)):
+        yield from _assigned(text)
+        yield from _numbers_and_items(text)
+
+
+def _numbers_and_items(text: str) -> Iterator[tuple[int, int]]:
+    at = 0
+    while key := _KEY_OF_NO_STRING.search(text, at):
+        at = key.end()
+        if key["number"]:
+            yield from [key.span("number")] if _SECRET_FIELD.search(key["name"]) else ()
+        elif _FIELD_OF_A_LIST.search(key["name"]):
+            while item := _NEXT_ITEM.match(text, at):
+                yield item.span(item.lastindex or 0)
+                at = item.end()
+
+
+def _assigned(text: str) -> Iterator[tuple[int, int]]:
+    for match in _ASSIGNED.finditer(text):
         if match["quoted"]:
             yield match.span("quoted")
             continue

@@ -98,11 +98,7 @@ class Tool(Generic[P, R]):
                 result = await result
         except SystemExit as error:  # as from a command-line library; it would stop the worker
             raise RuntimeError(f"tool `{self.name}` tried to exit the process") from error
-        if not isinstance(result, str):
-            # The effect has happened by now, so an odd type must not fail the call.
-            plain = to_jsonable_python(result, fallback=str, bytes_mode="base64", inf_nan_mode="null")
-            result = json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
-        return result.encode(errors="replace").decode()  # a lone surrogate cannot cross a topic
+        return _as_text(result).encode(errors="replace").decode()  # a lone surrogate cannot cross a topic
 
     def _check_declaration(self) -> None:
         if not re.fullmatch(NAME, self.name):
@@ -115,6 +111,17 @@ class Tool(Generic[P, R]):
             raise ProjectError(f"`timeout_s` of tool `{self.name}` is not valid; write a number of seconds above 0")
         if inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function):
             raise ProjectError(f"tool `{self.name}` yields; return its whole result")
+
+
+def _as_text(result: object) -> str:
+    """The effect has happened by now, so an odd value must not fail the call."""
+    if isinstance(result, str):
+        return result
+    try:
+        plain = to_jsonable_python(result, fallback=str, bytes_mode="base64", inf_nan_mode="null")
+    except ValueError:  # it holds itself, or a key has a lone surrogate
+        return repr(result)
+    return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
 
 
 def _sandbox_of(name: str, given: bool | Mapping[str, Any]) -> ToolSandbox | None:

@@ -2,11 +2,9 @@
 
 import re
 
-from towpath.harness.guards.credentials import secret_field
 from towpath.harness.guards.vault import TOKEN, Tokenised, Vault
 from towpath.harness.tools.structure import JSON_STRING, from_json, to_json
 
-_KEY_OF_NO_STRING = re.compile(r'"([^"\\]{1,80}+)"\s*+:\s*+[-\d\[]')
 _BARE_TOKEN = re.compile(rf"{JSON_STRING.pattern}|([-+.\deE]*+(?:{TOKEN.pattern}[-+.\deE]*+)++)|[-+.\deE]++")
 
 
@@ -16,16 +14,10 @@ async def tokenised(vault: Vault, tenant: str, text: str, *, spare_numbers: bool
     With `spare_numbers`, a bare number that only looks like a phone's stays a number.
     """
     clean = await vault.tokenise(tenant, text)
-    by_value = any(map(secret_field, set(_KEY_OF_NO_STRING.findall(text))))
-    if not (clean.tokens or by_value) or from_json(text) is None:
+    if not clean.tokens or (value := from_json(text)) is None or from_json(clean.text) is not None:
         return clean
-    if from_json(clean.text) is None:
-        quoted = _BARE_TOKEN.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], clean.text)
-        if spare_numbers or from_json(quoted) is None:
-            clean, by_value = Tokenised(text), True
-        else:
-            clean = Tokenised(quoted, clean.tokens)
-    if not by_value:
-        return clean
-    value, tokens = await vault.tokenise_json(tenant, from_json(clean.text))
-    return Tokenised(to_json(value), tuple(dict.fromkeys((*clean.tokens, *tokens))))
+    quoted = _BARE_TOKEN.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], clean.text)
+    if not spare_numbers and from_json(quoted) is not None:
+        return Tokenised(quoted, clean.tokens)
+    value, tokens = await vault.tokenise_json(tenant, value)
+    return Tokenised(to_json(value), tokens)
