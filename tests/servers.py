@@ -5,8 +5,9 @@ import contextlib
 import docker
 import pytest
 
+from towpath.local.endpoints import Endpoints
 from towpath.local.redis import DURABILITY
-from towpath.local.stack import Endpoints, LocalStack
+from towpath.local.stack import LocalStack
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ import fakeredis
 import pytest
 
 from towpath.connectors.store import Store
-from towpath.errors import ProjectError, UnreachableError
+from towpath.errors import UnreachableError
 from towpath.harness.guards.finder import Finder
 from towpath.harness.guards.keys import Keys
 from towpath.harness.guards.vault import TOKEN, Vault
@@ -130,8 +130,3 @@ async def test_another_secret_is_reported(redis, vault):
     text, _ = await vault.tokenise("acme", TEXT)
     with pytest.raises(UnreachableError, match="another secret"):
         await vault_on(redis, Keys("t" * 32)).reveal("acme", text, None)
-
-
-def test_an_unknown_region_is_refused_at_start():
-    with pytest.raises(ProjectError, match=r"pii\.regions: 'UK'"):
-        Finder(Pii.model_construct(regions=("UK",)))

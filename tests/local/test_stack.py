@@ -12,7 +12,8 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.local.owners import owner, survivors
 from towpath.errors import ProjectError, UnreachableError
-from towpath.local.stack import LocalStack, running, use_or_start
+from towpath.local.endpoints import running
+from towpath.local.stack import LocalStack, use_or_start
 
 LIMIT_S = 30
 

@@ -1,12 +1,14 @@
 import asyncio
 import contextlib
 import random
+import threading
+import time
 
 import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from towpath.connectors.kafka_admin import KafkaAdmin
-from towpath.connectors.kafka_log import KafkaLog
+from towpath.connectors.kafka_log import POLL_S, KafkaLog
 from towpath.connectors.patience import in_worker
 from towpath.errors import StepError
 
@@ -47,6 +49,24 @@ async def test_a_record_that_the_client_rejects_strands_none_that_were_gathered_
         sent = [log.send(topic, b"", b"", headers=[("name", 1.5)] if number == 15 else ()) for number in range(20)]
         outcomes = await asyncio.gather(*sent, return_exceptions=True)
     assert isinstance(outcomes.pop(15), TypeError | ValueError) and outcomes == list(range(19))
+
+
+async def test_a_follower_that_has_just_had_a_record_does_not_hold_up_the_exit(broker):
+    async def lingering_s(log):
+        before = set(threading.enumerate())
+        async with contextlib.aclosing(log.read(topic, {0: 0}, follow=True)) as follower:
+            await anext(follower)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(anext(follower), 0.01)
+        [reader] = [one for one in set(threading.enumerate()) - before if one.name.startswith("kafka-read")]
+        began = time.monotonic()
+        reader.join()
+        return time.monotonic() - began
+
+    topic = broker.create()
+    with log_of(broker, topic) as log:
+        await log.send(topic, b"", b"")
+        assert min([await lingering_s(log) for _ in range(3)]) < POLL_S / 2
 
 
 def test_a_worker_refuses_to_start_where_a_stage_topic_would_refuse_its_records(pipeline, servers):

@@ -9,7 +9,7 @@ from towpath.cli import reach
 from towpath.cli.gateway import serve_project
 from towpath.errors import TowpathError
 from towpath.gateway.listening import listen, url_of
-from towpath.local.stack import Endpoints
+from towpath.local.endpoints import Endpoints
 from towpath.project import Project
 from towpath.service import api_keys
 from towpath.service.callers import ROLES, Caller

@@ -158,7 +158,7 @@ def _with_indexing(tenant: str, base: str, use: Callable[["Backend", Callable[[]
 
     from towpath.cli import reach
     from towpath.cli.workers import worker_beside
-    from towpath.local.stack import running
+    from towpath.local.endpoints import running
     from towpath.project import load_project
     from towpath.service import ingesting
     from towpath.settings.loading import STATE_FOLDER, load_settings

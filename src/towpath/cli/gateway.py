@@ -29,7 +29,7 @@ def gateway(host: str, port: int) -> None:
     from towpath.cli.workers import STOP_SIGNALS
     from towpath.errors import ProjectError
     from towpath.gateway.listening import listen, url_of
-    from towpath.local.stack import running
+    from towpath.local.endpoints import running
     from towpath.project import load_project
 
     if not host.strip():  # most often an unset shell variable, which would mean every interface

@@ -148,7 +148,7 @@ def _listener(address: Address) -> "socket.socket":
 
 def _require_servers(settings: "Settings", root: Path) -> None:
     from towpath.errors import ProjectError
-    from towpath.local.stack import running
+    from towpath.local.endpoints import running
     from towpath.settings.loading import STATE_FOLDER
 
     if not settings.kafka and not running(root / STATE_FOLDER):

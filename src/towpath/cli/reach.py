@@ -12,7 +12,7 @@ from pydantic import SecretStr
 
 from towpath.backend import Backend, Cluster
 from towpath.errors import ProjectError
-from towpath.local.stack import Endpoints, running, use_or_start
+from towpath.local.endpoints import Endpoints, running
 from towpath.service import topics
 from towpath.settings.graph import Neo4jSettings
 from towpath.settings.loading import STATE_FOLDER, load_settings
@@ -55,11 +55,19 @@ def servers(settings: Settings, root: Path, *, create_topics: bool = True) -> It
     if settings.kafka:
         yield cluster_at(settings, root)
         return
-    with use_or_start(root / STATE_FOLDER) as endpoints:
+    with _local_servers(root / STATE_FOLDER) as endpoints:
         cluster = cluster_at(settings, root, endpoints)
         if create_topics:
             run(topics.apply(cluster))
         yield cluster
+
+
+def _local_servers(state: Path) -> contextlib.AbstractContextManager[Endpoints]:
+    if endpoints := running(state):
+        return contextlib.nullcontext(endpoints)
+    from towpath.local.stack import use_or_start
+
+    return use_or_start(state)
 
 
 def with_workers(root: Path, use: Callable[[Backend], Awaitable[T]]) -> T:

@@ -26,9 +26,13 @@ Client = TypeVar("Client")
 
 
 def greet(client: Consumer | Producer, topic: str) -> None:
-    """Once it has metadata, librdkafka asks for a producer id or a first offset at once, not after half a second."""
+    """Once it has metadata, librdkafka asks for a producer id or a first offset at once, not after half a second.
+
+    The first reply may come over the bootstrap connection, which it then drops, leaving it no broker to ask.
+    """
     with contextlib.suppress(KafkaException):
-        client.list_topics(topic, GREETING_LIMIT_S)
+        for _ in range(2):
+            client.list_topics(topic, GREETING_LIMIT_S)
 
 
 class ClientConfig:
@@ -46,6 +50,7 @@ class ClientConfig:
             "log_level": 0,
             "enable.metrics.push": False,
             "allow.auto.create.topics": False,
+            "reconnect.backoff.ms": 20,  # a new client waits half of it between the bootstrap server and a broker
             "reconnect.backoff.max.ms": 1000,
             "socket.keepalive.enable": True,
             "topic.metadata.refresh.interval.ms": NEW_PARTITIONS_EVERY_S * 1000,

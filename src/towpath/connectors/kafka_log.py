@@ -21,6 +21,9 @@ from towpath.topology.access import READER_GROUP
 BATCH_RECORDS = 500
 BATCH_BYTES = 4 * 2**20
 POLL_S = 0.5
+FIRST_POLL_S = (
+    0.02  # doubled while nothing comes: a poll cannot be cut short, and a process that is leaving waits for it
+)
 COMMAND_SILENCE_LIMIT_S = 15
 
 # Prefetch is bounded, so that a long backlog takes no more memory than a short one.
@@ -169,7 +172,7 @@ class KafkaLog:
         tunable = FETCH_SETTINGS | SESSION_SETTINGS | ({} if follow else {"fetch.wait.max.ms": 10})
         consumer = self._config.open(Consumer, role, tunable)
         thread, loop = ThreadPoolExecutor(1, "kafka-read"), asyncio.get_running_loop()
-        silent_polls = 0
+        silence_s = 0.0
         try:
             if any(start[partition] < 0 for partition in unread):
                 await loop.run_in_executor(thread, greet, consumer, topic)
@@ -178,10 +181,10 @@ class KafkaLog:
                 if follow and (added := set(range(self._counts.known[topic])) - unread):
                     unread |= added
                     consumer.incremental_assign([TopicPartition(topic, one, OFFSET_BEGINNING) for one in added])
-                batch = []
-                messages = await loop.run_in_executor(thread, lambda: list(fetch(consumer, POLL_S)))
-                silent_polls = 0 if messages else silent_polls + 1
-                if not follow and not in_worker.get() and silent_polls * POLL_S > COMMAND_SILENCE_LIMIT_S:
+                batch, wait_s = [], min(POLL_S, FIRST_POLL_S + silence_s)
+                messages: list[Record | Notice] = await loop.run_in_executor(thread, list, fetch(consumer, wait_s))
+                silence_s = 0 if messages else silence_s + wait_s
+                if not follow and not in_worker.get() and silence_s > COMMAND_SILENCE_LIMIT_S:
                     raise self._config.unreachable()
                 for found in messages:
                     if isinstance(found, Notice):

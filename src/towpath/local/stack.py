@@ -10,8 +10,8 @@ import fcntl
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Self
 
@@ -19,24 +19,14 @@ import filelock
 
 from towpath.errors import ProjectError
 from towpath.local.cache import stderr
+from towpath.local.endpoints import ENDPOINTS_FILE, Endpoints, running
 from towpath.local.kafka import LocalKafka
 from towpath.local.neo4j import LocalNeo4j
 from towpath.local.redis import LocalRedis
 from towpath.local.server import Server, free_ports
 
-ENDPOINTS_FILE = "endpoints.json"
 TURN_WAIT_LIMIT_S = 600
 TURN_POLL_INTERVAL_S = 0.1
-
-
-@dataclass(frozen=True)
-class Endpoints:
-    kafka: str
-    redis: str = field(repr=False)  # holds the password
-    neo4j: str | None = None
-    neo4j_password: str | None = field(default=None, repr=False)
-    # Set where the servers are this process's own, so that it can add Neo4j to them.
-    start_graph: Callable[[], "Endpoints"] | None = field(default=None, repr=False, compare=False)
 
 
 class AlreadyRunningError(ProjectError):
@@ -101,19 +91,6 @@ class LocalStack:
         file.flush()
         draft.replace(path)
         self._teardown.callback(path.unlink, missing_ok=True)
-
-
-def running(state: Path) -> Endpoints | None:
-    """What a live process has announced on `state`."""
-    with contextlib.suppress(FileNotFoundError), (state / ENDPOINTS_FILE).open() as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            announced = json.load(file)
-            return Endpoints(
-                announced["kafka"], announced["redis"], announced.get("neo4j"), announced.get("neo4j_password")
-            )
-    return None
 
 
 @contextlib.contextmanager

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from markdown_it import MarkdownIt
-
 from towpath.settings.files import read_text
 from towpath.settings.problems import Problems, located, suggestion
 
@@ -59,6 +57,8 @@ def read_prompt(root: Path, file: Path, ref: str) -> Prompt:
 
 def _block_headings(text: str) -> list[_Heading]:
     """The first heading that names a block, and those after it at its level. The parser skips code samples."""
+    from markdown_it import MarkdownIt  # slow to import, and many commands read no prompt
+
     tokens = MarkdownIt().disable("html_block").parse(text)  # or `</example>` would swallow a heading under it
     found: list[_Heading] = []
     for opening, inline in pairwise(tokens):

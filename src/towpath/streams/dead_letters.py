@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -13,7 +14,9 @@ from towpath.harness.delivery.status import moment
 from towpath.harness.guards.keys import Keys
 from towpath.schemas.envelope import Ending, Envelope
 from towpath.schemas.records import DeadLetter
-from towpath.streams.services import Services
+
+if TYPE_CHECKING:
+    from towpath.streams.services import Services
 
 INLINE_PAYLOAD_BYTES = MAX_RECORD_BYTES // 2
 _SEAL = "dead letter"
@@ -28,7 +31,7 @@ def as_step_error(error: Exception, stage: str) -> StepError:
     return StepError("internal", f"{stage} raised {type(error).__name__}; the worker's log says where")
 
 
-def letter_for(envelope: Envelope, ending: Ending, services: Services) -> DeadLetter:
+def letter_for(envelope: Envelope, ending: Ending, services: "Services") -> DeadLetter:
     """For a run that `ending` ends. Its payload is the envelope as the failing stage received it."""
     assert ending.error is not None
     task, stage = envelope.task, ending.error.stage
@@ -51,7 +54,7 @@ def letter_for(envelope: Envelope, ending: Ending, services: Services) -> DeadLe
 
 
 async def letter_for_record(
-    record: Record, stage: str, error: StepError, services: Services, attempt: int = 1
+    record: Record, stage: str, error: StepError, services: "Services", attempt: int = 1
 ) -> DeadLetter:
     """For a record that never became an envelope. It may hold raw data, so it is encrypted."""
     raw = msgspec.msgpack.encode(record)
@@ -76,7 +79,7 @@ async def opened(letter: DeadLetter, keys: Keys, blobs: Blobs) -> Record:
     return msgspec.msgpack.decode(keys.unseal(_SEAL, sealed), type=Record)
 
 
-async def post(letter: DeadLetter, services: Services) -> None:
+async def post(letter: DeadLetter, services: "Services") -> None:
     topic = services.topology.dead_letters[letter.stage]
     log.warning("dead letter %s from %s at %s: %s", letter.id, letter.stage, letter.position, letter.code)
     await services.log.send(topic, letter.id.encode(), services.codec.encode(letter, topic))

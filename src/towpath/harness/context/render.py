@@ -1,6 +1,7 @@
 """A transcript, as the messages that a model is sent. Nothing from a user or a document enters the system prompt."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -8,10 +9,12 @@ from towpath.agents.definition import Agent
 from towpath.harness.context.fences import defused, fence
 from towpath.harness.context.transcripts import in_context
 from towpath.harness.grounding.abstentions import ABSTENTION
-from towpath.harness.grounding.shapes import Shape
 from towpath.harness.tools.structure import table_of
 from towpath.prompts.blocks import Prompt
 from towpath.schemas.envelope import Kind, Layout, Message, Part, Role
+
+if TYPE_CHECKING:
+    from towpath.harness.grounding.shapes import Shape
 
 _CITING = (
     "State only what the evidence or a tool result says. End each sentence with the label of its source in square "
@@ -24,7 +27,7 @@ _ALWAYS = (
 _HINT = "From the operator, and no part of the result. Present it thus:"
 
 
-def system_prompt(prompt: Prompt, agent: Agent, shape: Shape | None = None) -> str:
+def system_prompt(prompt: Prompt, agent: Agent, shape: "Shape | None" = None) -> str:
     form = f"{_CITING} {_ALWAYS}" if agent.answer.citations == "required" else _ALWAYS
     if shape:
         form += "\n\n" + shape.instructions(with_text=agent.answer.citations == "required")

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from towpath.connectors.hub import folder_or_name
 from towpath.connectors.names import NameModel, Place
-from towpath.errors import ProjectError
 from towpath.harness.guards import rules
 from towpath.harness.guards.names import Names, Tagger, capitalised, declared, normal, pieces, with_other_mentions
 from towpath.harness.guards.reading import TOKEN, Found, Reading
@@ -26,7 +25,6 @@ _LOWER_CASE_END = re.compile(r"^[a-z]|(?<!\S)[a-z]\S*$")  # of a name: its first
 class Finder:
     def __init__(self, settings: Pii, root: Path = Path(), names: Tagger | None = None) -> None:
         """`names` stands in for the local model."""
-        _check_regions(settings.regions)
         self._settings = settings
         self._rules = rules.detectors(settings.regions, settings.patterns, streets="ADDRESS" not in settings.ignore)
         self._names = None
@@ -137,11 +135,3 @@ def _whole_names(text: str, found: list[Found]) -> list[Found]:
 
 async def _computed(is_long: bool, work: Callable[[], T]) -> T:
     return await asyncio.to_thread(work) if is_long else work()
-
-
-def _check_regions(regions: Sequence[str]) -> None:
-    import phonenumbers
-
-    for region in regions:
-        if region not in phonenumbers.SUPPORTED_REGIONS:
-            raise ProjectError(f"pii.regions: {region!r} is not a country; write ISO codes in capitals, such as GB")
