@@ -123,8 +123,11 @@ def load_project(
     for name, server in settings.mcp.items() if settings and not offline else ():
         if not (server.command or server.url):
             problems.add(main.at(("mcp", name), f"MCP server `{name}` has neither `command` nor `url`; add one"))
+    for agent, file in agents.values():
+        for problem in tier_problems(agent, file, settings) if settings and settings.models else ():
+            problems.add(problem)
     for agent, file in written:
-        for problem in _unknown_names(agent, file, settings, tools):
+        for problem in _unknown_names(agent, file, tools):
             problems.add(problem)
         for keys, text in team_problems(agent, by_name) if settings and complete else ():
             problems.add(file.at(keys, text))
@@ -237,10 +240,7 @@ def _agent_problems(settings: Settings, agents: Mapping[str, Agent]) -> consiste
             yield keys, f"unknown agent `{name}`; {suggestion(name, agents, 'add it under agents/')}"
 
 
-def _unknown_names(
-    agent: Agent, file: YamlFile, settings: Settings | None, tools: Mapping[str, Tool] | None
-) -> Iterator[str]:
-    yield from tier_problems(agent, file, settings) if settings and settings.models else ()
+def _unknown_names(agent: Agent, file: YamlFile, tools: Mapping[str, Tool] | None) -> Iterator[str]:
     for index, name in enumerate(agent.tools):
         if tools is not None and "/" not in name and name not in tools:
             remedy = suggestion(name, tools, "mark a function of that name with @tool in tools.py")
@@ -259,7 +259,8 @@ def tier_problems(agent: Agent, file: YamlFile, settings: Settings) -> Iterator[
             remedy = suggestion(tier, settings.tiers, f"add `tiers: {{{tier}: [{model}]}}` to towpath.yaml")
             yield file.at(("model",), f"unknown tier `{tier}`; {remedy}")
         elif models and not any(model.serves(agent.name) for model in models):
-            yield file.at(("model",), f"no model of tier `{tier}` serves `{agent.name}`; add it to one's `agents`")
+            problem = f"no model of tier `{tier}` serves `{owner_of(agent.name)}`"
+            yield file.at(("model",), f"{problem}; add it to one's `agents`")
         elif agent.limits.cost and not all(model.price or model.provider == "extractive" for model in models):
             yield file.at(("limits", "cost"), f"a model of tier `{tier}` has no `price`; add it in towpath.yaml")
 

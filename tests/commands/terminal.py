@@ -10,6 +10,7 @@ import uuid
 import psutil
 from click.testing import CliRunner
 
+from tests.local.owners import survivors
 from tests.pipeline import TOWPATH, eventually
 from towpath.cli import towpath
 
@@ -42,7 +43,7 @@ def ended(project, id, attempt=1):
 class Command:
     """A command in a process group of its own, as a shell would start it. Its output goes to files in `scratch`."""
 
-    def __init__(self, folder, scratch, *words, program=TOWPATH, env=None):
+    def __init__(self, folder, scratch, *words, program=TOWPATH, env=None, stdin=None):
         name = uuid.uuid4().hex
         self._out, self._err, self.temp = scratch / f"{name}.out", scratch / f"{name}.err", scratch / name
         self.temp.mkdir()
@@ -53,7 +54,7 @@ class Command:
             inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
             try:
                 self.process = subprocess.Popen(
-                    [*program, *words], cwd=folder, env=env, stdout=out, stderr=err, process_group=0
+                    [*program, *words], cwd=folder, env=env, stdin=stdin, stdout=out, stderr=err, process_group=0
                 )
             finally:
                 signal.signal(signal.SIGINT, inherited)
@@ -100,7 +101,7 @@ class Command:
             return self.process.poll() is not None
 
         eventually(ended, 150, lambda: self.stderr)
-        eventually(lambda: not any(map(_runs, self._descendants)), 10, "for its descendants to end")
+        assert survivors(self._descendants) == []
         assert "Traceback" not in self.stderr
         return self.process.returncode
 
@@ -108,10 +109,3 @@ class Command:
         with self:
             assert self.end() == status, self.stderr
         return self.stderr
-
-
-def _runs(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -22,6 +22,8 @@ def shop(tmp_path):
 
 def test_a_new_project_is_filled_searched_and_asked_beside_dev(shop, tmp_path):
     endpoints = shop / ".towpath/endpoints.json"
+    with (shop / "towpath.yaml").open("a") as settings:
+        settings.write("sources: {default: {topic: tickets}}\n")  # so that no source reads PREFIX.requests
     assert "run `towpath dev`" in run(shop, "worker", status=1).stderr
     with Command(shop, tmp_path, "dev") as dev:
         dev.wait_for("Worker ready")

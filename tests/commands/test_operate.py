@@ -1,12 +1,15 @@
 """`runs`, `dlq`, `topics`, `topology`, `sources` and `schemas`."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
 
+import pytest
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
-from tests.commands.terminal import ended, rows, run
+from tests.commands.terminal import Command, ended, rows, run
 from tests.pipeline import eventually
 from tests.schemas.shapes import body
 from towpath.topology.routes import STAGES
@@ -126,8 +129,59 @@ def test_a_producers_own_schema_is_read_once_it_is_registered(shared, tmp_path):
     assert eventually(lambda: [r for r in shared.records("results") if r.key() == b"9041" and b"done" in r.value()])
 
 
-def test_a_command_that_only_reads_loads_no_stage_agent_or_model():
-    code = "import sys, towpath.cli.reach, towpath.service.spend, towpath.service.scaling; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+def test_a_command_that_only_reads_loads_no_stage_agent_or_model(shared):
+    code = (
+        "import sys, towpath.cli\n"
+        "for words in ('spend', 'status', 'runs list', 'dlq list', 'review list'):\n"
+        "    towpath.cli.towpath(words.split(), standalone_mode=False)\n"
+        "print(*sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=shared.folder, capture_output=True, text=True, check=True)
+    loaded = set(done.stdout.split())
     assert "towpath.backend" in loaded
-    assert {"towpath.streams", "towpath.project", "jsonschema", "numpy", "onnxruntime"}.isdisjoint(loaded)
+    assert not loaded & {"towpath.streams.services", "towpath.project", "towpath.local.stack", "phonenumbers"}
+    assert not loaded & {"jsonschema", "markdown_it", "numpy", "onnxruntime"}
+
+
+def test_reveal_ends_on_a_signal_while_its_pipe_is_silent(shared, tmp_path):
+    with Command(shared.folder, tmp_path, "reveal", stdin=subprocess.PIPE) as reveal, reveal.process.stdin as pipe:
+        pipe.write(b"{}\n")
+        pipe.flush()
+        reveal.wait_for("not a whole result")
+        reveal.process.terminate()
+        assert reveal.process.wait(10) == 128 + signal.SIGTERM
+
+
+def test_a_user_with_no_name_is_audited_by_number(shared, monkeypatch):
+    for name in ("LOGNAME", "USER", "LNAME", "USERNAME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os, "getuid", lambda: 1_000_620_000)  # as a container is given one
+    run(shared.folder, "pause", "source", "default")
+    run(shared.folder, "resume", "source", "default")
+    assert {one["by"] for one in rows(shared.folder, "pauses", "--history")} == {"uid 1000620000"}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["dlq", "list", "--since", "0001-01-01"],
+        ["cases", "--reviews", "--since", "0001-01-01"],
+        ["drift", "--at", "0001-01-03"],
+        ["alerts", "--host", "", "--token-file", __file__],
+        ["review", "approve", "a", "--note", "\udcff"],
+        ["review", "correct", "a", "\udcff"],
+        ["runs", "resolve", "a", "--acted", "\udcff"],
+        ["topics", "acls", "--user", "\udcff"],
+    ],
+)
+def test_an_unusable_value_is_refused_before_anything_is_done(tmp_path, words):
+    assert "Invalid value" in run(tmp_path, *words, status=2).stderr
+
+
+def test_the_gateway_refuses_to_start_with_an_unset_secret(pipeline, tmp_path):
+    slack = {"kind": "slack", "agent": "clerk", "workspace": "T1", "bot_token": "b", "api_url": "http://127.0.0.1:9"}
+    p = pipeline(partitions=1)
+    p.rewrite(channels={"chat": slack | {"signing_secret": "${UNSET_SIGNING_SECRET}"}})
+    with Command(p.folder, tmp_path, "gateway", "--port", "0") as gateway:
+        assert "${UNSET_SIGNING_SECRET} is not set" in eventually(lambda: gateway.stderr, 60)
+        assert gateway.end() == 1

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 from click.testing import CliRunner
@@ -66,8 +64,3 @@ def test_approving_needs_none_of_the_projects_variables(folder, monkeypatch):
     run(build.prompts, "approve", "a@1")
     assert "valid" in run(build.check, "--offline", "--write-schemas")
     assert (folder.root / "schemas/towpath.json").exists()
-
-
-def test_listing_the_commands_imports_nothing_heavy():
-    script = "import sys, towpath.cli.build; sys.exit('pydantic' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -245,3 +245,10 @@ def test_a_document_source_cannot_take_a_topic_that_has_another_use(tmp_path, to
     (tmp_path / "towpath.yaml").write_text(f"documents:\n  wiki: {{topic: {topic}}}\n")
     with pytest.raises(ProjectError, match=r"towpath\.yaml:2: .*topic"):
         load_settings(tmp_path, {})
+
+
+def test_a_team_member_needs_a_model_that_serves_its_owner(folder):
+    models = "models:\n  m: {provider: extractive}\n  big: {provider: extractive, agents: b}\n"
+    folder.write("towpath.yaml", models + "tiers: {standard: m, high: big}")
+    [problem] = folder.write("agents/a.yaml", "name: a\nworkflow: true").problems()
+    assert "no model of tier `high` serves `a`" in problem

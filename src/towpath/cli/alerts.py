@@ -1,14 +1,14 @@
 """`towpath alerts`."""
 
-import contextlib
 import re
-import signal
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from towpath.cli.options import not_blank
+from towpath.cli.signals import until_signalled
 from towpath.errors import ProjectError, UnreachableError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ MIN_TOKEN_CHARS = 16
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Holds the bearer token that Alertmanager sends.",
 )
-@click.option("--host", default="127.0.0.1", show_default=True, help="It speaks plain HTTP.")
+@click.option("--host", default="127.0.0.1", show_default=True, callback=not_blank, help="It speaks plain HTTP.")
 @click.option("--port", default=9099, show_default=True, type=click.IntRange(0, 65535), help="0 takes a free one.")
 @click.option("--agent", default="kubernetes", show_default=True, help="The agent that investigates.")
 @click.option("--source", help="The source that the requests go through, and so their tenant and results topic.")
@@ -52,9 +52,7 @@ def alerts(token_file: Path, host: str, port: int, agent: str, source: str | Non
     async def serve(backend: Backend) -> None:
         await _serve(Incidents(backend, agent, source, quiet_minutes * 60), token, host, port)
 
-    # A shell starts its background jobs with SIGINT ignored. A signal is this command's normal end.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt):
+    with until_signalled():
         on_backend(serve)
 
 

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from towpath.cli.options import by_option, not_blank
 from towpath.cli.output import counted, emit, inert, json_option, note, progress
-from towpath.cli.privacy import by_option
-from towpath.cli.use import not_blank
 from towpath.errors import ProjectError
 
 if TYPE_CHECKING:

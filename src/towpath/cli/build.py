@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from towpath.cli.evals import require_gate
+from towpath.cli.options import by_option
 from towpath.cli.output import inert
-from towpath.cli.privacy import by_option
 
 
 @click.command()

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from towpath.cli.options import by_option
 from towpath.cli.output import emit, inert, json_option, table
-from towpath.cli.privacy import by_option
 
 if TYPE_CHECKING:
     from towpath.service.canaries import Standing

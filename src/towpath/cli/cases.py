@@ -9,6 +9,7 @@ import click
 
 from towpath.cli.eval_output import with_interval
 from towpath.cli.evals import files_argument, judge_option, live_option, load, run_cases, write
+from towpath.cli.options import local_time
 from towpath.cli.output import counted, emit, inert, json_option, progress, table
 from towpath.errors import ProjectError
 
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
     from towpath.evals.agreement import Agreement
     from towpath.evals.drift import Reading
 
-since_option = click.option("--since", type=click.DateTime(), help="Runs admitted then or later, in local time.")
+since_option = click.option(
+    "--since", type=click.DateTime(), callback=local_time, help="Runs admitted then or later, in local time."
+)
 agent_option = click.option("--agent", default="", help="Only this agent's.")
 tenant_option = click.option("--tenant", default="", help="Only this tenant's.")
 
@@ -64,7 +67,7 @@ def cases(
         raise click.UsageError("--to must name a .jsonl file")
     kept = to.read_bytes().strip() if to.exists() else b""
     known = {case.id for case in read_cases([to])} if kept else set()
-    selection = Selection(since=since and since.astimezone(), agent=agent, tenant=tenant)
+    selection = Selection(since=since, agent=agent, tenant=tenant)
     found = on_backend(
         lambda backend: collect(backend, selection, Wanted(names, reviews, hallucinations, slowest or 0))
     )
@@ -139,7 +142,7 @@ def judge(tier: str, since: datetime | None, agent: str, tenant: str, limit: int
     from towpath.service.recordings import Selection, recordings
 
     project = load_project(Path.cwd())
-    selection = Selection(since=since and since.astimezone(), agent=agent, tenant=tenant, children=True)
+    selection = Selection(since=since, agent=agent, tenant=tenant, children=True)
 
     async def measure(backend: "Backend") -> "Agreement":
         runs = await reviewed_answers(recordings(backend, selection), limit)
@@ -161,7 +164,9 @@ def judge(tier: str, since: datetime | None, agent: str, tenant: str, limit: int
 @click.command()
 @agent_option
 @tenant_option
-@click.option("--at", type=click.DateTime(), help="Look back from this local time. The default is now.")
+@click.option(
+    "--at", type=click.DateTime(), callback=local_time, help="Look back from this local time. The default is now."
+)
 @json_option
 def drift(agent: str, tenant: str, at: datetime | None, as_json: bool) -> None:
     """Look for drift in accuracy, confidence and meaning.
@@ -172,7 +177,7 @@ def drift(agent: str, tenant: str, at: datetime | None, as_json: bool) -> None:
     from towpath.evals import drift as watching
     from towpath.service.recordings import Selection, recordings
 
-    now = at.astimezone() if at else datetime.now(UTC)
+    now = at or datetime.now(UTC)
     selection = Selection(since=now - watching.HISTORY, until=now, agent=agent, tenant=tenant)
 
     async def read(backend: "Backend") -> list["Reading"]:

@@ -47,7 +47,7 @@ class GatewayOnDemand:
         project, stop = self._project, asyncio.Event()
         asyncio.wrap_future(self._stop).add_done_callback(lambda _: stop.set())
         cluster = reach.cluster_at(project.settings, project.root, self._endpoints)
-        topic = f"{project.settings.prefix}.requests"
-        tenant = next(one.tenant for one in project.settings.all_sources.values() if one.topic == topic)
+        topic, sources = f"{project.settings.prefix}.requests", project.settings.all_sources
+        tenant = next((one.tenant for one in sources.values() if one.topic == topic), None) or sources["default"].tenant
         own_keys = {self.key: Caller("dev", tenant, frozenset(ROLES))}
         await serve_project(project, cluster, self._listener, stop, own_keys)

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import signal
 import sys
 import time
 from pathlib import Path
@@ -13,7 +12,7 @@ import click
 from towpath.cli import reach
 from towpath.cli.dev_gateway import GatewayOnDemand
 from towpath.cli.logs import FORMAT_VARIABLE
-from towpath.cli.signals import SIGNALLED_STATUS
+from towpath.cli.signals import SIGNALLED_STATUS, until_signalled
 from towpath.errors import ProjectError, TowpathError
 from towpath.local.process import Child
 from towpath.local.stack import LocalStack
@@ -30,10 +29,8 @@ log = logging.getLogger("towpath")
 def develop(project: Project, workers: int) -> None:
     if project.settings.kafka:
         raise ProjectError("this project names its own servers; run `towpath topics apply`, then `towpath worker`")
-    # A shell starts its background jobs with SIGINT ignored. A signal is this command's normal end.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     graph = reach.wants_local_graph(project.settings)
-    with contextlib.suppress(KeyboardInterrupt), LocalStack(project.state, graph=graph) as stack:
+    with until_signalled(), LocalStack(project.state, graph=graph) as stack:
         cluster = reach.cluster_at(project.settings, project.root, stack.endpoints)
         reach.run(topics.apply(cluster))
         gateway = GatewayOnDemand(project, stack.endpoints)

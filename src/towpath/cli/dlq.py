@@ -1,11 +1,11 @@
 """`towpath dlq`."""
 
 from collections.abc import Callable
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from towpath.cli.options import local_time
 from towpath.cli.output import counted, emit, inert, json_option, table
 from towpath.topology.routes import CONSUMERS
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def _filters(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
-        click.option("--since", type=click.DateTime(), callback=_local_time, help="In local time."),
+        click.option("--since", type=click.DateTime(), callback=local_time, help="In local time."),
         click.option("--tenant", help="Only this tenant's."),
         click.option("--agent", help="Only this agent's."),
         click.option("--code", help="Only those with this error code."),
@@ -24,10 +24,6 @@ def _filters(command: Callable[..., None]) -> Callable[..., None]:
     ):
         command = option(command)
     return command
-
-
-def _local_time(_context: click.Context, _option: click.Parameter, value: datetime | None) -> datetime | None:
-    return value and value.astimezone()
 
 
 @click.group()

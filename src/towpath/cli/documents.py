@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from towpath.cli.options import not_blank, tenant_option
 from towpath.cli.output import counted, emit, inert, json_option, note, progress, table
-from towpath.cli.use import tenant_option
 
 if TYPE_CHECKING:
     from towpath.backend import Backend
@@ -22,14 +22,12 @@ COLUMNS = ("id", "version", "status", "effective_from", "effective_until", "inge
 T = TypeVar("T")
 
 
-def _moment(_context: click.Context, option: click.Parameter, value: str | None) -> int:
+def _moment(context: click.Context, option: click.Parameter, value: str | None) -> int:
     from towpath.harness.knowledge.formats.dates import milliseconds
     from towpath.harness.knowledge.formats.reading import FormatError
 
-    if value is not None and not value.strip():  # most often an unset shell variable
-        raise click.BadParameter("it is blank")
     try:
-        return milliseconds(str(option.name), value)
+        return milliseconds(str(option.name), not_blank(context, option, value))
     except FormatError as error:
         raise click.BadParameter(error.cause) from None
 
@@ -153,22 +151,17 @@ def quarantined(as_json: bool) -> None:
 
 
 def _with_indexing(tenant: str, base: str, use: Callable[["Backend", Callable[[], None]], Awaitable[T]]) -> T:
-    """Like `reach.with_workers`, but a worker of its own only indexes: it needs no model key, and answers nobody."""
+    """`use` is given a function to call when a change has been applied."""
     import asyncio
 
     from towpath.cli import reach
-    from towpath.cli.workers import worker_beside
-    from towpath.local.endpoints import running
-    from towpath.project import load_project
     from towpath.service import ingesting
-    from towpath.settings.loading import STATE_FOLDER, load_settings
+    from towpath.settings.loading import load_settings
     from towpath.topology.routes import INDEX
 
-    root = Path.cwd()
-    settings = load_settings(root)
+    settings = load_settings(Path.cwd())
     ingesting.check_names(settings, tenant, base)
-    alone = not (settings.kafka or running(root / STATE_FOLDER))
-    project = load_project(root, offline=True) if alone else None
+    alone = not reach.has_servers(settings, Path.cwd())
 
     async def opened(backend: "Backend") -> T:
         hint = f"No change has been applied yet; is a worker running the `{INDEX}` stage?"
@@ -177,16 +170,7 @@ def _with_indexing(tenant: str, base: str, use: Callable[["Backend", Callable[[]
             idle.cancel()
         return await use(backend, idle.cancel)
 
-    if project is None:
-        return reach.on_backend(opened)
-
-    with reach.servers(settings, root) as cluster:
-
-        async def beside_worker() -> T:
-            async with worker_beside(project, cluster, [INDEX]), cluster.backend() as backend:
-                return await opened(backend)
-
-        return reach.run(beside_worker())
+    return reach.with_workers(opened, [INDEX])
 
 
 def _rows(versions: Sequence["Version"]) -> list[dict[str, Any]]:

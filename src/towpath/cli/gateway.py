@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from towpath.cli.logs import log, service_log
+from towpath.cli.options import not_blank
+from towpath.errors import ProjectError
 
 if TYPE_CHECKING:
     import asyncio
@@ -18,33 +20,33 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, put a TLS proxy in front.")
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    callback=not_blank,
+    help="Beyond loopback, put a TLS proxy in front.",
+)
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, show_default=True, help="0 takes a free one.")
 @service_log()
 def gateway(host: str, port: int) -> None:
     """Serve the HTTP API. SIGTERM drains it."""
-    import asyncio
-
     from towpath.cli import reach
-    from towpath.cli.workers import STOP_SIGNALS
-    from towpath.errors import ProjectError
+    from towpath.cli.workers import stop_signal
     from towpath.gateway.listening import listen, url_of
-    from towpath.local.endpoints import running
     from towpath.project import load_project
+    from towpath.settings.loading import load_settings
 
-    if not host.strip():  # most often an unset shell variable, which would mean every interface
-        raise click.BadParameter("it is blank", param_hint="--host")
+    # First, for its check: offline, an unset variable's name would stand in for a secret.
+    settings = load_settings(Path.cwd())
     project = load_project(Path.cwd(), offline=True)
-    if not project.settings.kafka and not running(project.state):
+    if not reach.has_servers(settings, project.root):
         raise ProjectError("no local servers are running; run `towpath dev`, which has a gateway of its own")
 
     async def until_signalled(cluster: "Cluster") -> None:
-        stop = asyncio.Event()
-        for number in STOP_SIGNALS:
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await serve_project(project, cluster, listener, stop, ready=f"Gateway ready at {url_of(listener)}")
+        await serve_project(project, cluster, listener, stop_signal(), ready=f"Gateway ready at {url_of(listener)}")
 
-    with listen(host, port) as listener, reach.servers(project.settings, project.root) as cluster:
+    with listen(host, port) as listener, reach.servers(settings, project.root) as cluster:
         reach.run(until_signalled(cluster))
 
 

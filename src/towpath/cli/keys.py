@@ -4,9 +4,8 @@ from typing import Any
 
 import click
 
+from towpath.cli.options import by_option, tenant_option
 from towpath.cli.output import emit, json_option, table
-from towpath.cli.privacy import by_option
-from towpath.cli.use import tenant_option
 
 ROLES = ("submit", "read", "reveal", "review", "operate")
 

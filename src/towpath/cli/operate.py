@@ -1,14 +1,14 @@
 """Commands that run the pipeline, and look at it."""
 
-import logging
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from towpath.cli.logs import service_log
+from towpath.cli.logs import log, service_log
 from towpath.cli.output import counted, emit, inert, json_option, table
+from towpath.errors import ProjectError
 
 if TYPE_CHECKING:
     import socket
@@ -142,16 +142,14 @@ def _listener(address: Address) -> "socket.socket":
 
     listener = listen(*address, options="--listen")
     if not address[1]:
-        logging.getLogger("towpath").info("Metrics are at %s/metrics.", url_of(listener))
+        log.info("Metrics are at %s/metrics.", url_of(listener))
     return listener
 
 
 def _require_servers(settings: "Settings", root: Path) -> None:
-    from towpath.errors import ProjectError
-    from towpath.local.endpoints import running
-    from towpath.settings.loading import STATE_FOLDER
+    from towpath.cli import reach
 
-    if not settings.kafka and not running(root / STATE_FOLDER):
+    if not reach.has_servers(settings, root):
         raise ProjectError(
             "no local servers are running; run `towpath dev`, with `--workers 0` to start workers yourself"
         )

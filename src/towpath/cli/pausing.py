@@ -1,14 +1,13 @@
 """`towpath pause`, `resume` and `pauses`."""
 
-import getpass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from towpath.cli.options import not_blank, user_name
 from towpath.cli.output import counted, emit, inert, json_option, table
-from towpath.cli.use import not_blank
 from towpath.errors import ProjectError
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def pause(kind: "Kind", name: str, reason: str | None, tenant: str | None) -> No
     for thing, given, names in ((kind, name, known), ("tenant", tenant, project.settings.tenants)):
         if given is not None and given not in names:
             raise ProjectError(f"unknown {thing} `{given}`; {suggestion(given, names, 'check its name')}")
-    by = getpass.getuser()
+    by = user_name()
     is_new = reach.on_backend(lambda b: pausing.pause(b, kind, name, by, reason=reason or "", tenant=tenant or ""))
     state = "is paused" if is_new else "was paused already"
     click.echo(f"The {kind} `{name}` {state}. Its requests are kept until `towpath resume {kind} {name}`.")
@@ -54,7 +53,7 @@ def resume(kind: "Kind", name: str, tenant: str | None) -> None:
     from towpath.cli import reach
     from towpath.service import pausing
 
-    ended = reach.on_backend(lambda b: pausing.resume(b, kind, name, getpass.getuser(), tenant=tenant or ""))
+    ended = reach.on_backend(lambda b: pausing.resume(b, kind, name, user_name(), tenant=tenant or ""))
     if not ended:
         alone = f" for the tenant `{tenant}` alone" if tenant else ""
         raise ProjectError(f"no {kind} `{name}` is paused{alone}; see `towpath pauses`")

@@ -1,6 +1,5 @@
 """`towpath forget`, `reveal` and `vault`."""
 
-import getpass
 import io
 import itertools
 from collections.abc import AsyncIterator, Iterator
@@ -8,8 +7,9 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
+from towpath.cli.options import by_option, not_blank, tenant_option
 from towpath.cli.output import counted, emit, inert, json_option, progress, table
-from towpath.cli.use import not_blank, tenant_option
+from towpath.cli.signals import interruptible
 from towpath.errors import ProjectError, UnreachableError
 
 if TYPE_CHECKING:
@@ -18,10 +18,6 @@ if TYPE_CHECKING:
     from towpath.service.privacy import Forgotten
 
 RESULTS_AT_ONCE = 500  # of a file; a pipe's are revealed one by one, since the next may be long in coming
-
-by_option = click.option(
-    "--by", default=getpass.getuser, callback=not_blank, help="Who, for the audit log. The default is your user name."
-)
 
 
 @click.command()
@@ -107,7 +103,12 @@ async def _batches(file: BinaryIO, problems: list[int]) -> AsyncIterator[list["R
     import asyncio
 
     results, size = _results(file, problems), RESULTS_AT_ONCE if file.seekable() else 1
-    while batch := await asyncio.to_thread(lambda: list(itertools.islice(results, size))):
+    while True:
+        with interruptible():  # not on a thread, which a silent pipe would keep from ending
+            batch = list(itertools.islice(results, size))
+        if not batch:
+            return
+        await asyncio.sleep(0)  # the loop's clock has stood still meanwhile
         yield batch
 
 

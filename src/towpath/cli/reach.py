@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,8 +18,10 @@ from towpath.settings.graph import Neo4jSettings
 from towpath.settings.loading import STATE_FOLDER, load_settings
 from towpath.settings.project import Settings
 from towpath.settings.servers import KafkaSettings
+from towpath.topology.routes import INDEX
 
 T = TypeVar("T")
+_Worker = contextlib.AbstractAsyncContextManager[None]
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
@@ -70,31 +72,30 @@ def _local_servers(state: Path) -> contextlib.AbstractContextManager[Endpoints]:
     return use_or_start(state)
 
 
-def with_workers(root: Path, use: Callable[[Backend], Awaitable[T]]) -> T:
-    """Like `on_backend`, with a worker in this process if the servers are the command's own."""
-    settings = load_settings(root)
-    if settings.kafka or running(root / STATE_FOLDER):
-        return on_backend(use)
-    from towpath.cli.workers import worker_beside
-    from towpath.project import load_project
-
-    project = load_project(root)
-
-    async def beside_worker(cluster: Cluster) -> T:
-        async with worker_beside(project, cluster), cluster.backend() as backend:
-            return await use(backend)
-
-    with servers(settings, root) as cluster:
-        return run(beside_worker(cluster))
+def has_servers(settings: Settings, root: Path) -> bool:
+    """Whether they are there without this command, and so may have workers of their own."""
+    return bool(settings.kafka or running(root / STATE_FOLDER))
 
 
-def on_backend(use: Callable[[Backend], Awaitable[T]]) -> T:
-    """For a command that needs the current folder's servers, and none of its agents."""
+def on_backend(use: Callable[[Backend], Awaitable[T]], beside: Callable[[Cluster], _Worker] | None = None) -> T:
+    """For a command that needs the current folder's servers. `beside` runs a worker in this process meanwhile."""
     root = Path.cwd()
 
     async def opened(cluster: Cluster) -> T:
-        async with cluster.backend() as backend:
+        async with beside(cluster) if beside else contextlib.nullcontext(), cluster.backend() as backend:
             return await use(backend)
 
     with servers(load_settings(root), root) as cluster:
         return run(opened(cluster))
+
+
+def with_workers(use: Callable[[Backend], Awaitable[T]], stages: Collection[str] = ()) -> T:
+    """Like `on_backend`, with a worker in this process if the servers are the command's own."""
+    root = Path.cwd()
+    if has_servers(load_settings(root), root):
+        return on_backend(use)
+    from towpath.cli.workers import worker_beside
+    from towpath.project import load_project
+
+    project = load_project(root, offline=list(stages) == [INDEX])  # indexing needs no model's key
+    return on_backend(use, lambda cluster: worker_beside(project, cluster, stages))

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from towpath.cli.options import by_option, valid_text
 from towpath.cli.output import counted, emit, inert, json_option, note, table
-from towpath.cli.privacy import by_option
 
 if TYPE_CHECKING:
     from towpath.backend import Backend
@@ -104,7 +104,7 @@ def _indented(text: str) -> list[str]:
 
 @review.command()
 @name_argument
-@click.option("--note", default="", help="For the audit log.")
+@click.option("--note", default="", callback=valid_text, help="For the audit log.")
 @by_option
 def approve(name: str, note: str, by: str) -> None:
     """Let the call run, or the answer go out, as shown."""
@@ -113,7 +113,7 @@ def approve(name: str, note: str, by: str) -> None:
 
 @review.command()
 @name_argument
-@click.option("--note", default="", help="Why. The model is told it, where a call is rejected.")
+@click.option("--note", default="", callback=valid_text, help="Why. The model is told it, where a call is rejected.")
 @by_option
 def reject(name: str, note: str, by: str) -> None:
     """Stop the call, or withhold the answer."""
@@ -122,7 +122,7 @@ def reject(name: str, note: str, by: str) -> None:
 
 @review.command()
 @name_argument
-@click.argument("text")
+@click.argument("text", callback=valid_text)
 @by_option
 def correct(name: str, text: str, by: str) -> None:
     """Deliver TEXT instead, or call with the JSON arguments in TEXT."""

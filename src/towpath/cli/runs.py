@@ -1,11 +1,11 @@
 """`towpath runs`."""
 
-import getpass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import click
 
+from towpath.cli.options import user_name, valid_text
 from towpath.cli.output import emit, inert, json_option, show_result, table
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ async def _show(backend: "Backend", name: str, reveal: bool, as_json: bool) -> N
     result, doubts = await runs.result(backend, run), await runs.calls_in_doubt(backend, run.run_id)
     tree = await runs.tree(backend, run)
     if result and reveal:
-        (result,) = await privacy.reveal(backend, [result], getpass.getuser())
+        (result,) = await privacy.reveal(backend, [result], user_name())
     if as_json:
         calls = [
             {
@@ -160,7 +160,9 @@ def cancel(name: str) -> None:
 
 @runs.command()
 @click.argument("name", metavar="RUN")
-@click.option("--acted", "outcome", metavar="TEXT", help="The call had its effect. The model is told TEXT.")
+@click.option(
+    "--acted", "outcome", metavar="TEXT", callback=valid_text, help="The call had its effect. The model is told TEXT."
+)
 @click.option("--run-again", is_flag=True, help="The call had no effect, and is not still running.")
 @click.option("--call", "number", type=int, help="Which call, where several are in doubt.")
 def resolve(name: str, outcome: str | None, run_again: bool, number: int | None) -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from towpath.cli.inputs import refuse_bad_rows, settings_here
+from towpath.cli.options import file_option, text_argument
 from towpath.cli.output import counted, emit, inert, json_option, progress, table
-from towpath.cli.use import file_option, text_argument
 
 if TYPE_CHECKING:
     from towpath.harness.guards.finder import Found

@@ -1,12 +1,11 @@
 """`towpath serve-models`."""
 
-import contextlib
-import signal
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
 
+from towpath.cli.signals import until_signalled
 from towpath.errors import ProjectError
 
 ROUTES = ("embed", "rerank", "names", "entail", "chat")
@@ -36,9 +35,7 @@ def serve_models(host: str, port: int | None, only: tuple[str, ...]) -> None:
     log = root / STATE_FOLDER / "serve-models.log"
     ready = f"Serving {', '.join(routes)} on port {port} of {host}. Ctrl-C stops it all."
     click.echo(f"Starting Ray. The first start downloads the models. The log is {log}.", err=True)
-    # A shell starts its background jobs with SIGINT ignored. A signal is this command's normal end.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt):
+    with until_signalled():
         serve(launch, key, log, lambda: click.echo(ready, err=True))
 
 

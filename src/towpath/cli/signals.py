@@ -31,3 +31,20 @@ def unwinding_on_signals() -> Iterator[None]:
     finally:
         for number in numbers if not received else ():
             signal.signal(number, signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """A signal raises KeyboardInterrupt here: also inside an event loop, and where a shell has SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+@contextlib.contextmanager
+def until_signalled() -> Iterator[None]:
+    """For a command whose normal end is a signal."""
+    with contextlib.suppress(KeyboardInterrupt), interruptible():
+        yield

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from towpath.cli.options import valid_text
 from towpath.cli.output import emit, json_option, table
 
 if TYPE_CHECKING:
@@ -51,7 +52,9 @@ def apply(grow: bool, as_json: bool) -> None:
 
 @topics.command()
 @click.argument("principals", nargs=-1)
-@click.option("--user", help="Give them all to this Kafka user. By default each goes to PREFIX-PRINCIPAL.")
+@click.option(
+    "--user", callback=valid_text, help="Give them all to this Kafka user. By default each goes to PREFIX-PRINCIPAL."
+)
 @click.option("--apply", is_flag=True, help="Add them to the cluster, as a user that administers it.")
 @json_option
 def acls(principals: tuple[str, ...], user: str | None, apply: bool, as_json: bool) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from towpath.cli.inputs import every_row
+from towpath.cli.options import file_option, not_blank, tenant_option, text_argument
 from towpath.cli.output import counted, emit, inert, json_option, note, progress, show_result
 from towpath.errors import ProjectError
 
@@ -16,27 +17,6 @@ if TYPE_CHECKING:
     from towpath.schemas.public import Request, RunStatus
 
 HINT_AFTER_S = 15
-
-file_option = click.option(
-    "--file",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="JSON Lines, each with `id` and `text`.",
-)
-
-
-def not_blank(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
-    """A blank one is most often an unset shell variable."""
-    if value is not None and not value.strip():
-        raise click.BadParameter("it is blank")
-    if value is not None and value.encode(errors="replace").decode() != value:
-        raise click.BadParameter("it is not valid UTF-8")
-    return value
-
-
-text_argument = click.argument("text", required=False, callback=not_blank)
-tenant_option = click.option(
-    "--tenant", default="default", show_default=True, help="`default`, or one that a source names."
-)
 
 
 @click.command()
@@ -73,7 +53,7 @@ def ask(
     requests = [Request(id=id, text=text, agent=agent, conversation=conversation) for id, text in rows]
     for line in project.notes:
         note(f"note: {line}")
-    if not reach.with_workers(project.root, lambda backend: _ask(backend, way_in, requests, as_json, bool(file))):
+    if not reach.with_workers(lambda backend: _ask(backend, way_in, requests, as_json, bool(file))):
         raise SystemExit(1)
 
 
