@@ -52,8 +52,8 @@ async def open_services(
     await briefings.load(project)
     async with contextlib.AsyncExitStack() as cleanup:
         cleanup.push_async_callback(models.close)
-        for name in {name for agent in project.agents.values() for name, _ in project.models_for(agent)}:
-            if INFER in stages:
+        if INFER in stages:
+            for name in {name for agent in project.agents.values() for name, _ in project.models_for(agent)}:
                 models.client(name)  # so that the first request does not wait for an SDK's import
         dispatcher = Dispatcher(models, settings, store, backend.keys, now_ms, chance)
         cleanup.push_async_callback(dispatcher.close)

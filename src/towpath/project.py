@@ -22,7 +22,7 @@ from towpath.harness.tools.definition import Tool
 from towpath.harness.tools.discovery import origin, tools_in
 from towpath.harness.tools.mcp_tools import McpCatalogue, name_for_models
 from towpath.harness.tools.opening import unconfined
-from towpath.prompts.approvals import DEFAULT_PROMPT, approved_prompt, default_prompt, prompt_files, unknown_prompt
+from towpath.prompts.approvals import DEFAULT_PROMPT, approved_prompt, prompt_files, unknown_prompt
 from towpath.prompts.blocks import Prompt, read_prompt
 from towpath.prompts.shipped import shipped_prompt
 from towpath.settings import consistency
@@ -226,7 +226,7 @@ def prompt_of(agent: Agent, file: YamlFile, trying: str = "") -> Prompt:
     if path := prompt_files(file.root).get(ref):
         return read_prompt(file.root, path, ref) if ref == trying else approved_prompt(file.root, ref, path)
     if ref == DEFAULT_PROMPT:
-        return default_prompt()
+        return shipped_prompt("default")
     raise ProjectError(file.at(("prompt",), unknown_prompt(file.root, ref)))
 
 

@@ -10,11 +10,11 @@ from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScram
 from tests.pipeline import TOWPATH, Pipeline, eventually
 from tests.transport.groups import Broker
 from tests.transport.secured import certify
+from towpath.local.endpoints import Endpoints
 from towpath.local.kafka import LocalKafka
 from towpath.local.process import Child
 from towpath.local.redis import LocalRedis
 from towpath.local.server import HOST, free_ports
-from towpath.local.stack import Endpoints
 from towpath.settings.servers import KafkaSettings
 
 ADMIN = "admin"

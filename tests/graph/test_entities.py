@@ -4,7 +4,7 @@ from pydantic import ValidationError
 from towpath.cli.reach import cluster_at
 from towpath.errors import ProjectError
 from towpath.harness.graph.entities import MAX_MENTIONS, candidates, mentions, name_of
-from towpath.local.stack import Endpoints
+from towpath.local.endpoints import Endpoints
 from towpath.settings.loading import load_settings
 from towpath.settings.project import Settings
 

@@ -22,7 +22,6 @@ from towpath.errors import ProjectError, RetryLaterError
 from towpath.harness.grounding.shapes import load_shape
 from towpath.harness.teams.delegates import delegate_tool, tool_name
 from towpath.project import Project
-from towpath.prompts.approvals import default_prompt
 from towpath.prompts.shipped import shipped_prompt
 from towpath.service import reviews, runs
 from towpath.settings.project import Settings
@@ -33,7 +32,7 @@ from towpath.topology.routes import STAGES
 START_MS = 1_800_000_000_000
 SESSION_S = 6
 LIMIT_S = 400
-PROMPT = default_prompt()
+PROMPT = shipped_prompt("default")
 LAYOUTS = [[STAGES], [STAGES] * 2, [STAGES] * 3, [STAGES, ("infer", "tool"), ("sanitize", "audit")]]
 WORK = {"tools": ("look", "upsert", "charge", "survey")}
 AGENTS = {

@@ -1,7 +1,6 @@
 """`towpath audit`."""
 
 import contextlib
-import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,14 +69,10 @@ def _own_key() -> str:
 def _on_topic(keys: tuple[str, ...], kept: tuple[str, ...], advance: "Advance") -> "Verdict":
     from towpath.cli import reach
     from towpath.service.verifying import open_topics, verify_topic
-    from towpath.settings.files import YamlFile
-    from towpath.settings.loading import STATE_FOLDER, read_settings, settings_file
-    from towpath.settings.problems import Problems
+    from towpath.settings.loading import STATE_FOLDER, load_settings
 
-    root, problems = Path.cwd(), Problems()
-    # Read as if offline, so that the variables of the secret and of Redis need not be set.
-    settings = read_settings(YamlFile(root, settings_file(root), os.environ, offline=True), problems, offline=True)
-    problems.raise_any()
+    root = Path.cwd()
+    settings = load_settings(root, offline=True)  # so that the variables of the secret and of Redis need not be set
 
     async def check(settings: "Settings") -> "Verdict":
         async with open_topics(settings, root, root / STATE_FOLDER) as topics:

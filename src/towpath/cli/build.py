@@ -7,7 +7,7 @@ import click
 
 from towpath.cli.evals import require_gate
 from towpath.cli.options import by_option
-from towpath.cli.output import inert
+from towpath.cli.output import inert, show_difference
 
 
 @click.command()
@@ -78,8 +78,7 @@ def approve(ref: str, second: bool, baseline: Path | None, by: str) -> None:
 
     require_gate(ref, baseline)
     prompt, approval, difference = approvals.approve(settings_file(Path.cwd()).parent, ref, by, second=second)
-    for line in difference:
-        click.secho(inert(line), fg={"+": "green", "-": "red"}.get(line[:1]))
+    show_difference(difference)
     if approval.is_complete:
         who = " and ".join(filter(None, (approval.by, approval.second_by)))
         click.echo(inert(f"Approved {ref} with hash {prompt.hash[:12]}, by {who}. Commit prompts/."))

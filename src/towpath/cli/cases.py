@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from towpath.cli.eval_output import with_interval
-from towpath.cli.evals import files_argument, judge_option, live_option, load, run_cases, write
+from towpath.cli.evals import files_argument, judge_option, live_option, load, run_cases
 from towpath.cli.options import local_time
 from towpath.cli.output import counted, emit, inert, json_option, progress, table
 from towpath.errors import ProjectError
@@ -60,6 +60,7 @@ def cases(
     from towpath.evals.cases import read_cases
     from towpath.evals.collecting import Wanted, collect
     from towpath.service.recordings import Selection
+    from towpath.settings.files import write_whole
 
     if not (names or reviews or hallucinations or slowest):
         raise click.UsageError("name a run, or give --reviews, --hallucinations or --slowest")
@@ -75,7 +76,7 @@ def cases(
         rows = [
             msgspec.json.encode({"version": 1} | case.model_dump(mode="json", exclude_defaults=True)) for case in new
         ]
-        write(to, b"\n".join([*filter(None, [kept]), *rows, b""]))
+        write_whole(to, b"\n".join([*filter(None, [kept]), *rows, b""]))
         table([(case.id, case.agent, case.note) for case in new])
     click.echo(
         inert(f"Added {counted(len(new), 'case')} to {to}, of {len(found)} found. Read each before you rely on it.")

@@ -77,6 +77,7 @@ def eval_(
     """
     from towpath.evals import Baseline, compare, to_mlflow, varied
     from towpath.evals import junit as junit_xml
+    from towpath.settings.files import write_whole
 
     if versus and baseline:
         raise click.UsageError("give --versus or --baseline, not both")
@@ -97,9 +98,9 @@ def eval_(
     if gate:
         eval_output.show_gate(gate, as_json)
     if junit:
-        write(junit, junit_xml.junit(report, gate))
+        write_whole(junit, junit_xml.junit(report, gate))
     if save_baseline and not has_failed:
-        write(save_baseline, Baseline.of(report).encoded())
+        write_whole(save_baseline, Baseline.of(report).encoded())
     if save_baseline:
         note(f"{save_baseline} is left as it was." if has_failed else f"Saved the baseline {save_baseline}.")
     name = project.settings.prefix
@@ -152,16 +153,6 @@ def run_cases(project: "Project", cases: Sequence["Case"], judge: str | None, li
             return await evaluate(project, cases, live=backend, judge=judge, on_outcome=lambda _: advance(1))
 
     return on_backend(scored) if live or not all(files_for(project, cases).values()) else run(scored(None))
-
-
-def write(file: Path, content: bytes) -> None:
-    draft = file.with_name(f".{file.name}.tmp")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(content)
-        draft.replace(file)
-    except OSError as error:
-        raise ProjectError(f"{file} cannot be written ({error.strerror}); check its folder") from None
 
 
 commands: list[click.Command] = [eval_]

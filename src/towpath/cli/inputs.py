@@ -1,6 +1,5 @@
 """What several commands read: a file of rows, and the settings of the current folder."""
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,14 +32,7 @@ def refuse_bad_rows(rows: Iterable[object]) -> None:
 
 def settings_here() -> "Settings":
     """For a command that reaches no server: no variable need be set. Outside a project, the defaults."""
-    from towpath.settings.files import YAML_SUFFIXES, YamlFile
-    from towpath.settings.loading import read_settings, settings_file
-    from towpath.settings.problems import Problems
+    from towpath.settings.loading import load_settings, settings_files
     from towpath.settings.project import Settings
 
-    root, problems = Path.cwd().resolve(), Problems()
-    if not any(path.name.lower().removeprefix("towpath") in YAML_SUFFIXES for path in root.glob("towpath.*")):
-        return Settings()
-    settings = read_settings(YamlFile(root, settings_file(root), os.environ, offline=True), problems, offline=True)
-    problems.raise_any()
-    return settings
+    return load_settings(Path.cwd(), offline=True) if settings_files(Path.cwd()) else Settings()

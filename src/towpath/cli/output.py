@@ -3,7 +3,7 @@
 import contextlib
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -82,6 +82,11 @@ def progress(what: str, total: int | None, *, prints_rows: bool = False) -> Iter
 def note(text: str) -> None:
     """Above the progress bar, which replaces `sys.stderr`. Click would write past it."""
     print(inert(text), file=sys.stderr)
+
+
+def show_difference(lines: Iterable[str]) -> None:
+    for line in lines:
+        click.secho(inert(line), fg={"+": "green", "-": "red"}.get(line[:1]))
 
 
 def show_result(result: "Result") -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from towpath.cli.output import counted, inert, note, table
+from towpath.cli.output import counted, note, show_difference, table
 from towpath.errors import ProjectError
 
 MAX_ERROR_BYTES_SHOWN = 2000
@@ -49,8 +49,7 @@ def approve(name: str) -> None:
         earlier = read_manifest(root, name)
     except ProjectError:
         earlier = manifest
-    for line in manifest.changes_from(earlier):
-        click.secho(inert(line), fg={"+": "green", "-": "red"}.get(line[:1]))
+    show_difference(manifest.changes_from(earlier))
     write_manifest(root, manifest)
     rows = [
         (

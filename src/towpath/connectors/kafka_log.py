@@ -21,9 +21,7 @@ from towpath.topology.access import READER_GROUP
 BATCH_RECORDS = 500
 BATCH_BYTES = 4 * 2**20
 POLL_S = 0.5
-FIRST_POLL_S = (
-    0.02  # doubled while nothing comes: a poll cannot be cut short, and a process that is leaving waits for it
-)
+FIRST_POLL_S = 0.02  # doubled while nothing comes; a process that is leaving has to sit out the last poll
 COMMAND_SILENCE_LIMIT_S = 15
 
 # Prefetch is bounded, so that a long backlog takes no more memory than a short one.

@@ -13,7 +13,7 @@ from pydantic import Field
 from towpath.errors import ProjectError
 from towpath.prompts.blocks import Prompt, read_prompt
 from towpath.settings.fields import PROMPT_REF, PromptRef, Section
-from towpath.settings.files import YamlFile, read_text
+from towpath.settings.files import YamlFile, read_text, write_whole
 from towpath.settings.problems import located, suggestion
 
 DEFAULT_PROMPT = "default@1"
@@ -52,11 +52,6 @@ class Approved(NamedTuple):
 class Approvals(Section):
     version: Literal["1"]
     prompts: dict[PromptRef, Approval] = Field(default_factory=dict)
-
-
-def default_prompt() -> Prompt:
-    folder = Path(__file__).parent
-    return read_prompt(folder, folder / "default.md", DEFAULT_PROMPT)
 
 
 def prompt_files(root: Path) -> dict[str, Path]:
@@ -109,7 +104,7 @@ def approve(root: Path, ref: str, by: str, *, second: bool = False) -> Approved:
             raise ProjectError(f"{ref} has no first approval as it reads now; approve it without --second")
         rules, before = hashlib.sha256(prompt.rules.encode()).hexdigest()[:RULES_HASH_CHARS], _before(ref, approvals)
         approval = Approval(hash=prompt.hash, rules=rules, by=by, at=now, replaces=None if before == rules else before)
-        _write(root, f"{RULES_FOLDER}/{rules}.txt", prompt.rules + "\n")
+        write_whole(root / RULES_FOLDER / f"{rules}.txt", f"{prompt.rules}\n".encode())
     elif second and not approval.is_complete:
         approval = approval.model_copy(update={"second_by": by, "second_at": now})
         if not approval.is_complete:
@@ -120,7 +115,7 @@ def approve(root: Path, ref: str, by: str, *, second: bool = False) -> Approved:
         for name, one in sorted((approvals | {ref: approval}).items())
     )
     difference = _difference(root, approval.replaces, prompt) if approval.replaces else []
-    _write(root, APPROVALS_FILE, f"{_HEADER}version: 1\nprompts:\n{''.join(lines)}")
+    write_whole(root / APPROVALS_FILE, f"{_HEADER}version: 1\nprompts:\n{''.join(lines)}".encode())
     return Approved(prompt, approval, difference)
 
 
@@ -143,17 +138,6 @@ def _difference(root: Path, replaced: str, prompt: Prompt) -> list[str]:
     old, title = (read_text(root, file), "Rules as approved") if file.exists() else ("", "Rules no longer on file")
     new = prompt.rules.splitlines()
     return list(difflib.unified_diff(old.splitlines(), new, title, f"Rules of {prompt.ref}", lineterm=""))
-
-
-def _write(root: Path, name: str, text: str) -> None:
-    target = root / name
-    draft = target.with_suffix(".tmp")
-    try:
-        target.parent.mkdir(exist_ok=True)
-        draft.write_text(text, encoding="utf-8", newline="\n")
-        draft.replace(target)
-    except OSError as error:
-        raise ProjectError(f"{name} cannot be written ({error.strerror}); check its folder") from None
 
 
 def _read(root: Path, ref: str, file: Path) -> Prompt:

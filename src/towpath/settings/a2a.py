@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr
 
-from towpath.settings.fields import Name, Seconds, Section, Url
+from towpath.settings.fields import Name, Seconds, Section, Url, is_in_the_clear
 from towpath.settings.mcp import Effect
 from towpath.settings.sources import DEFAULT_TENANT
 
@@ -24,7 +24,7 @@ def _public(jwk: dict[str, Any]) -> dict[str, Any]:
 
 def _base(url: str) -> str:
     parts = urlsplit(url)
-    if parts.scheme != "https" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
+    if is_in_the_clear(url):
         raise ValueError("tasks and credentials would travel in the clear; write an https:// URL")
     if parts.username or parts.query or parts.fragment:
         raise ValueError("write the address alone, with no user, query or fragment")

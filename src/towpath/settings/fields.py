@@ -75,6 +75,11 @@ def has_scheme(url: str, *schemes: str) -> bool:
         return False
 
 
+def is_in_the_clear(url: str) -> bool:
+    parts = urlsplit(url)
+    return parts.scheme != "https" and parts.hostname not in ("localhost", "127.0.0.1", "::1")
+
+
 def _http_url(value: str) -> str:
     if not has_scheme(value, "http", "https"):
         raise ValueError("write a URL that starts with http:// or https://")

@@ -63,6 +63,17 @@ def read_text(root: Path, file: Path) -> str:
         raise ProjectError(located(root, file, 1, f"cannot be read ({error.strerror}); check the file")) from None
 
 
+def write_whole(file: Path, content: bytes) -> None:
+    """A reader finds the old content or the new, never a part."""
+    draft = file.with_name(f".{file.name}.tmp")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(content)
+        draft.replace(file)
+    except OSError as error:
+        raise ProjectError(f"{file} cannot be written ({error.strerror}); check its folder") from None
+
+
 class YamlFile:
     """`${NAME}` is expanded only where `environ` is given. A name that is not set is no error with `offline`, nor in
     the section `unused`.

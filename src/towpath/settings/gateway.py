@@ -1,11 +1,10 @@
 """Who may use the gateway, and how much."""
 
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from towpath.settings.fields import Name, Section, Url
+from towpath.settings.fields import Name, Section, Url, is_in_the_clear
 
 Role = Literal["submit", "read", "reveal", "review", "operate"]
 # None that shares a secret: a public key could then be used to sign.
@@ -13,8 +12,7 @@ Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256
 
 
 def _protected(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme != "https" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
+    if is_in_the_clear(url):
         raise ValueError("whoever changed these keys in transit could sign in; write an https:// URL")
     return url
 

@@ -28,11 +28,12 @@ def settings_file(root: Path) -> Path:
     return files[0]
 
 
-def load_settings(root: Path, environ: Mapping[str, str] = os.environ) -> Settings:
-    """For a command that calls no model, and so needs none of their keys."""
+def load_settings(root: Path, environ: Mapping[str, str] = os.environ, *, offline: bool = False) -> Settings:
+    """For a command that calls no model, and so needs none of their keys. `offline` is as for `load_project`."""
     root = root.resolve()
     problems = Problems()
-    settings = read_settings(YamlFile(root, settings_file(root), environ, unused="models"), problems, offline=False)
+    file = YamlFile(root, settings_file(root), environ, offline=offline, unused="models")
+    settings = read_settings(file, problems, offline=offline)
     problems.raise_any()
     return settings
 

@@ -30,11 +30,10 @@ def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
 
 class Problems:
     def __init__(self) -> None:
-        self._lines: list[str] = []
+        self._lines: dict[str, None] = {}  # each once, in order
 
     def add(self, line: str) -> None:
-        if line not in self._lines:
-            self._lines.append(line)
+        self._lines[line] = None
 
     @contextmanager
     def gathered(self) -> Iterator[None]:
@@ -49,4 +48,4 @@ class Problems:
         if self._lines:
             hidden = len(self._lines) - MAX_PROBLEMS_SHOWN
             rest = [f"and {hidden} more"] if hidden > 0 else []
-            raise ProjectError("\n".join(self._lines[:MAX_PROBLEMS_SHOWN] + rest)) from None
+            raise ProjectError("\n".join(list(self._lines)[:MAX_PROBLEMS_SHOWN] + rest)) from None

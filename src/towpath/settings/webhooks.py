@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from towpath.settings.fields import Name, Section, has_scheme
+from towpath.settings.fields import Name, Section, has_scheme, is_in_the_clear
 from towpath.settings.sources import DEFAULT_TENANT
 
 
@@ -15,7 +15,7 @@ def _address(given: SecretStr) -> SecretStr:
     # URL parsers disagree on which host these name.
     if not has_scheme(url, "http", "https") or re.search(r"[@\\\s]", urlsplit(url).netloc):
         raise ValueError("write a URL that starts with https:// and has no user name")
-    if urlsplit(url).scheme != "https" and urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"):
+    if is_in_the_clear(url):
         raise ValueError("what is sent could be read in transit; write an https:// URL")
     return SecretStr(url)
 

@@ -8,6 +8,7 @@ from towpath.agents.definition import Agent
 from towpath.errors import ProjectError
 from towpath.prompts.approvals import APPROVALS_FILE, approve, prompt_files
 from towpath.settings.fields import Section
+from towpath.settings.files import write_whole
 from towpath.settings.problems import suggestion
 from towpath.settings.project import Settings
 
@@ -41,7 +42,7 @@ def create_project(folder: Path, template: str = "support") -> None:
         if os.path.lexists(folder / taken):
             raise ProjectError(f"{folder / taken} already exists; choose a new folder")
     for name, file in files.items():
-        _write(folder / name, file.read_bytes())
+        write_whole(folder / name, file.read_bytes())
     write_editor_schemas(folder)
     for ref in prompt_files(source):
         approve(folder, ref, "towpath init")
@@ -49,12 +50,4 @@ def create_project(folder: Path, template: str = "support") -> None:
 
 def write_editor_schemas(folder: Path) -> None:
     for name, section in _EDITOR_SCHEMAS.items():
-        _write(folder / name, json.dumps(section.model_json_schema(), indent=2).encode() + b"\n")
-
-
-def _write(file: Path, content: bytes) -> None:
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content)
-    except OSError as error:
-        raise ProjectError(f"{file} cannot be written ({error.strerror}); choose a folder that you own") from None
+        write_whole(folder / name, json.dumps(section.model_json_schema(), indent=2).encode() + b"\n")

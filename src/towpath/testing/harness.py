@@ -27,7 +27,7 @@ from towpath.project import Project, load_project
 from towpath.schemas.public import Request, Result
 from towpath.schemas.records import AuditRecord, DeadLetter
 from towpath.service import dlq, ingesting, runs
-from towpath.service.asking import revealed, source_for
+from towpath.service.asking import ordering_key, revealed, source_for
 from towpath.settings.graph import Neo4jSettings
 from towpath.settings.project import Settings
 from towpath.settings.sources import DEFAULT_TENANT
@@ -134,7 +134,7 @@ class Harness:
         to = sources[source_for(agent, sources, source)]
         request = Request(id=id or f"request-{next(self._numbers)}", text=text, agent=agent, **fields)
         value = encode_public(request, to.topic, to.format, self.backend.codec)
-        self.produce(to.topic, value, key=(request.conversation or request.id).encode())
+        self.produce(to.topic, value, key=ordering_key(request))
         return request.id
 
     def produce(self, topic: str, value: bytes | None, *, key: bytes = b"") -> None:

@@ -5,13 +5,13 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from towpath.harness.context.render import shown_background, shown_evidence, shown_memory, shown_result
 from towpath.harness.context.transcripts import question_of
 from towpath.harness.grounding.abstentions import ABSTENTION, abstains
 from towpath.harness.grounding.citations import Passage, invents
 from towpath.harness.grounding.gate import Claim, Finding, Gate
-from towpath.harness.grounding.shapes import Shape, Shaped
 from towpath.harness.grounding.statements import ASSERTS, Statement, statements, with_marks_inside
 from towpath.harness.grounding.wording import Wording
 from towpath.harness.grounding.words import VAGUE, terms_in
@@ -19,6 +19,9 @@ from towpath.harness.guards.vault import TOKEN
 from towpath.harness.knowledge.sentences import sentences
 from towpath.schemas.envelope import Ending, Kind, Layout, Message, Role
 from towpath.schemas.public import Status
+
+if TYPE_CHECKING:
+    from towpath.harness.grounding.shapes import Shape
 
 MAX_ANSWER_CHARS = 100_000  # so that a result fits in one record
 WORDS_NAMED = 5
@@ -47,7 +50,7 @@ class Draft:
         return self.data is None and abstains(self.text)
 
 
-def draft_of(reply: Message, shape: Shape | None) -> Draft | list[str]:
+def draft_of(reply: Message, shape: "Shape | None") -> Draft | list[str]:
     """A list says what the model must repair."""
     text = reply.text.strip()
     if len(text) > MAX_ANSWER_CHARS or any(part.failed for part in reply.parts):
@@ -57,7 +60,7 @@ def draft_of(reply: Message, shape: Shape | None) -> Draft | list[str]:
     if shape is None or abstains(text):
         return Draft(text)
     read = shape.read(text)
-    return Draft(read.text.strip(), read.data) if isinstance(read, Shaped) else read
+    return read if isinstance(read, list) else Draft(read.text.strip(), read.data)
 
 
 def passages_in(messages: Sequence[Message], layout: Layout) -> dict[str, Passage]:
