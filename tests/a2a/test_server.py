@@ -1,6 +1,8 @@
 """The official SDK's client, against the gateway."""
 
 import asyncio
+import json
+import math
 import uuid
 
 import httpx2
@@ -101,6 +103,21 @@ async def test_a_task_is_cancelled_while_it_works_or_waits_for_input(serve):
     for task in (working["task"]["id"], waiting):
         assert (await rpc(served, "CancelTask", id=task))["status"]["state"] == "TASK_STATE_CANCELED"
         assert await sent(served, "Order 1182.", taskId=task) == -32004
+
+
+async def test_a_call_that_is_not_strict_json_is_a_parse_error_and_starts_nothing(serve):
+    served = await serve(FunctionModel(lambda _: "Noted."))
+    headers = {"A2A-Version": "1.0", "Content-Type": "application/json"}
+    for method, id, said in [
+        ("SendMessage", "\ud800", message("Hello.")),
+        ("SendStreamingMessage", "\udc00", message("Hello.")),
+        ("SendMessage", 1, message("SECRET \ud800")),
+        ("SendMessage", 1, message("", parts=[{"data": math.nan}])),
+    ]:
+        body = json.dumps({"jsonrpc": "2.0", "id": id, "method": method, "params": {"message": said}})
+        reply = await served.request("POST", "/a2a/shop", headers=headers, content=body)
+        assert (reply.status_code, reply.json()["error"]["code"], "SECRET" in reply.text) == (200, -32700, False)
+    assert not served.harness.log.records("towpath.requests")
 
 
 async def test_cards_are_signed_and_a_registered_caller_must_show_its_own(serve):

@@ -91,6 +91,7 @@ async def test_limits_and_bad_bodies_are_refused_without_quoting_them(serve):
         for _ in range(4):
             yield b" " * 100_000
 
+    as_json = {"Content-Type": "application/json"}
     bodies = [
         (b'{"text": "%s"}' % (b"SECRET" * 51_000), 413),
         (in_chunks(), 413),
@@ -108,8 +109,11 @@ async def test_limits_and_bad_bodies_are_refused_without_quoting_them(serve):
         (b'\xef\xbb\xbf{"text": "a", "id": 7, "metadata": null, "tenant": "other"}', 202),
     ]
     for number, (body, status) in enumerate(bodies):
-        reply = await served.request("POST", "/v1/runs", headers={"Content-Type": "application/json"}, content=body)
+        reply = await served.request("POST", "/v1/runs", headers=as_json, content=body)
         assert reply.status_code == status and "SECRET" not in reply.text, number
+    chat = json.dumps({"model": "shop", "messages": [{"role": "user", "content": "\ud800"}]})
+    reply = await served.request("POST", "/v1/chat/completions", headers=as_json, content=chat)
+    assert (reply.status_code, "lone surrogate" in reply.text) == (422, True)
     assert len(served.harness.log.records("towpath.requests")) == 1
 
 

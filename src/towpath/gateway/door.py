@@ -27,6 +27,7 @@ MAX_JSON_DEPTH = 32
 BODY_WITHIN_S = 60
 RECHECK_S = 5  # at least, between checks of a stream's credential, which its keep-alives bring about
 CALLERS_REMEMBERED = 100_000
+NOT_JSON = "the body must be JSON in UTF-8, with no NaN, Infinity or lone surrogate"
 
 _PRIVATE = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 
@@ -66,7 +67,9 @@ class Door:
                 self._spend(scope["caller"])
             if (body := await read_body(headers, receive, self._settings.max_body_bytes)) is None:
                 return None
-            _check_json(body, must_be=scope["path"].startswith("/v1/"))
+            scope["is_json"] = _is_json(body)  # for a protocol that has its own way to refuse
+            if not scope["is_json"] and scope["path"].startswith("/v1/"):
+                raise RefusedError("invalid", NOT_JSON)
             unread: list[Message] = [{"type": "http.request", "body": body}]
             await self._app(scope, receive_again, send_marked)
         except Exception as error:  # the server would log its message, which may quote content
@@ -111,20 +114,18 @@ async def read_body(headers: Headers, receive: Receive, most: int) -> bytes | No
     raise RefusedError("too_large", f"the body is over the limit of {most:,} bytes; send less")
 
 
-def _check_json(body: bytes, *, must_be: bool) -> None:
-    """Stricter than the parsers behind it, which let in NaN and lone surrogates. Other protocols answer for those."""
+def _is_json(body: bytes) -> bool:
+    """Or empty. Stricter than the parsers behind it, which let in NaN and lone surrogates."""
     too_deep = RefusedError("too_large", f"the body is nested more than {MAX_JSON_DEPTH} deep; flatten it")
     try:
         level: list[Any] = [msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"))] if body else []
     except RecursionError:
         raise too_deep from None
     except (msgspec.DecodeError, UnicodeDecodeError):
-        if must_be:
-            raise RefusedError("invalid", "the body is not JSON in UTF-8") from None
-        return
+        return False
     for _ in range(MAX_JSON_DEPTH + 1):
         holders = [one for one in level if isinstance(one, dict | list)]
         if not holders:
-            return
+            return True
         level = [item for one in holders for item in (one.values() if isinstance(one, dict) else one)]
     raise too_deep

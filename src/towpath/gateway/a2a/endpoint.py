@@ -4,6 +4,7 @@ import functools
 import hashlib
 import logging
 
+from a2a.server.jsonrpc_models import JSONParseError
 from a2a.server.request_handlers.response_helpers import build_error_response
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils.errors import ContentTypeNotSupportedError
@@ -14,6 +15,7 @@ from towpath.connectors.a2a_cards import CARD_HEADER, from_header, signed_card, 
 from towpath.gateway.a2a.handler import Handler
 from towpath.gateway.a2a.tasks import Tasks
 from towpath.gateway.access import check_again, trace_of
+from towpath.gateway.door import NOT_JSON
 from towpath.harness.teams.remotes import card_seed
 from towpath.service.callers import Caller, RefusedError, not_found
 from towpath.service.desk import Desk
@@ -53,6 +55,8 @@ class Endpoint:
         if not request.headers.get("content-type", "").partition(";")[0].strip().lower().endswith(("/json", "+json")):
             fault = ContentTypeNotSupportedError("send `Content-Type: application/json`")
             return JSONResponse(build_error_response(None, fault))
+        if not request.scope["is_json"]:
+            return JSONResponse(build_error_response(None, JSONParseError(message=NOT_JSON)))
         tasks = Tasks(self._desk, caller, agent, trace_of(request))
         handler = Handler(tasks, functools.partial(check_again, request))
         return await JsonRpcDispatcher(handler).handle_requests(request)
