@@ -10,8 +10,10 @@ from tests.gateway.rig import REFUND, echo, refunding
 from towpath.errors import UnreachableError
 from towpath.gateway import door
 from towpath.harness.sources.prepared import HEADER
+from towpath.schemas.public import Request
 from towpath.schemas.records import AuditRecord
 from towpath.service import api_keys, runs
+from towpath.service.asking import Asking
 from towpath.service.reading import values
 from towpath.testing import FunctionModel, say
 
@@ -82,6 +84,17 @@ async def test_nor_is_it_given_that_result_when_it_looks_later(serve, key):
     await served.post("/v1/runs", key, id="t-1", text="mine")
     await served.harness.settle()
     assert (await served.request("GET", "/v1/runs/t-1", key)).status_code == 409
+
+
+async def test_another_producers_record_under_the_id_of_an_awaited_result_is_passed_over(serve):
+    def reply(_):
+        for stray in (b"text", b'{"data": %s}' % (b"[" * 50_000)):
+            served.harness.log.send("towpath.results", b"t-1", stray)
+        return "Noted."
+
+    served = await serve(FunctionModel(reply))
+    outcomes = Asking(served.harness.backend, "default").outcomes([Request(id="t-1", text="one", agent="shop")])
+    assert [one.text async for one in outcomes] == ["Noted."]
 
 
 @pytest.mark.parametrize(("key", "source"), [("all", "default"), ("other", "other")])

@@ -86,6 +86,16 @@ async def test_replicas_send_once_what_ended_while_none_ran_and_nothing_from_bef
     assert sorted(event["data"]["id"] for event in receiver.at("/ours")) == ["after", "between"]
 
 
+async def test_another_producers_records_on_the_results_topic_hold_up_no_event(receiver, serve):
+    served = await serve(saying("Noted."), webhooks=receiver.settings(ours={}))
+    await served.get("/readyz")  # by when the endpoint has its place on the topic
+    for stray in (b"text", b'{"id": 1}', b'{"id": "\xff"}', b'{"data": %s}' % (b"[" * 50_000)):
+        served.harness.log.send("towpath.results", b"t-1", stray)
+    await served.ask("Hello.", id="t-1")
+    await until(lambda: receiver.got, 5)
+    assert [event["data"]["id"] for event in receiver.at("/ours")] == ["t-1"]
+
+
 class Post:
     """An outbox on a manual clock. Its handover raises `fault`, or with `hangs` never ends."""
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from towpath.backend import Backend
 from towpath.connectors.log import MAX_RECORD_BYTES
 from towpath.errors import BadRecordError, ProjectError
-from towpath.harness.audit.results import decode_result, encode_public
+from towpath.harness.audit.results import encode_public
 from towpath.harness.delivery import identity
 from towpath.harness.delivery.journal import Claim
 from towpath.harness.delivery.pauses import read_pauses
@@ -19,7 +19,7 @@ from towpath.harness.guards.vault import with_values
 from towpath.harness.sources.request import identifier
 from towpath.schemas.public import Request, Result, RunStatus, Status
 from towpath.service import pausing, runs
-from towpath.service.reading import values
+from towpath.service.reading import result_in, values
 from towpath.settings.sources import Source
 from towpath.topology.routes import AUDIT
 
@@ -158,9 +158,9 @@ class Asking:
 
     async def _new_results(self, start: Mapping[int, int]) -> AsyncIterator[Outcome]:
         async for records in self._backend.log.read(self._results, start, follow=True):
-            awaited = [r.value for r in records if r.value and (r.key or b"").decode(errors="replace") in self._waiting]
-            results = [await decode_result(value, self._backend.codec) for value in awaited]
-            ours = [result for result in results if result.tenant == self._source.tenant]
+            awaited = [one for one in records if (one.key or b"").decode(errors="replace") in self._waiting]
+            results = [await result_in(record, self._backend.codec) for record in awaited]
+            ours = [result for result in results if result and result.tenant == self._source.tenant]
             taken = await asyncio.gather(*(self._taken_by_another(result.id) for result in ours))
             for result, is_anothers in zip(ours, taken, strict=True):
                 yield _conflict(result.id) if is_anothers else result

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import logging
-from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -21,6 +20,7 @@ from towpath.harness.audit.checkpoints import Offsets
 from towpath.harness.audit.columns import Format, Row, file_of, row_of
 from towpath.harness.audit.verifier import BLOBS_REMEMBERED, blob_before
 from towpath.schemas.catalog import SINGLE_OBJECT
+from towpath.service.reading import unread
 from towpath.service.verifying import Advance, Topics, unwatched, verify_export, with_checkpoints
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class _Writer:
         backend, transcripts = self._backend, self._backend.transcripts()
         rows: list[Row] = []
         ends, size, added = dict(self.manifest.ends(RECORDS)), 0, 0
-        async for records in self._unread(backend.topology.audit_log, ends):
+        async for records in unread(backend.log, backend.topology.audit_log, ends):
             for record in records:
                 await self._copy_blobs(record)
                 rows.append(row := await row_of(record, backend.codec, transcripts))
@@ -115,8 +115,8 @@ class _Writer:
         return added
 
     async def add_checkpoints(self, until: int) -> None:
-        lines, last = bytearray(), None
-        async for records in self._unread(self._backend.topology.checkpoints, self.manifest.ends(CHECKPOINTS)):
+        backend, lines, last = self._backend, bytearray(), None
+        async for records in unread(backend.log, backend.topology.checkpoints, dict(self.manifest.ends(CHECKPOINTS))):
             for last in (record for record in records if record.offset < until):
                 lines += (last.value or b"") + b"\n"
                 if len(lines) >= FILE_BYTES:
@@ -140,11 +140,6 @@ class _Writer:
         files = *self.manifest.files, File(name, hashlib.sha256(data).hexdigest(), dict(ends))
         await self.commit(replace(self.manifest, files=files, unfinished=True))
         await self._archive.place.write(name, data)
-
-    async def _unread(self, topic: str, ends: Offsets) -> AsyncIterator[Sequence[Record]]:
-        start = dict.fromkeys(await self._backend.log.ends(topic), 0) | ends
-        async for records in self._backend.log.read(topic, start):
-            yield records
 
     async def _copy_blobs(self, record: Record) -> None:
         try:

@@ -1,17 +1,14 @@
 """Revealing results and forgetting people. Each is on the audit log before it happens, without any value."""
 
 import asyncio
-import logging
 import re
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-import msgspec
 from msgspec.structs import replace
 
 from towpath.backend import Backend
 from towpath.errors import ProjectError, StepError
-from towpath.harness.audit.results import decode_result
 from towpath.harness.context.transcripts import Transcripts, tokens_held
 from towpath.harness.delivery import identity
 from towpath.harness.guards.vault_erasure import Erasure, erasure_of
@@ -23,14 +20,13 @@ from towpath.schemas.public import Result
 from towpath.schemas.records import DeadLetter, Recollection
 from towpath.service import dlq
 from towpath.service.asking import revealed
+from towpath.service.reading import result_in
 from towpath.service.recordings import record_event
 from towpath.settings.problems import suggestion
 
 _CONVERSATION_KEYS = ("memory", "carried")
 _FORGOTTEN = b"forgotten/"
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
-
-logger = logging.getLogger("towpath")
 
 
 @dataclass(frozen=True)
@@ -53,13 +49,7 @@ async def results_on(backend: Backend, topic: str, *, follow: bool) -> AsyncIter
     if topic not in topics:
         raise ProjectError(f"no source sends results to `{topic}`; {suggestion(topic, topics, f'use {topics[0]}')}")
     async for records in backend.log.read(topic, follow=follow):
-        results = []
-        for record in records:
-            try:
-                results += [await decode_result(record.value, backend.codec)] if record.value else []
-            except (StepError, msgspec.DecodeError):
-                logger.warning("%s is not a result, and is left out", record.position)
-        yield results
+        yield [result for record in records if (result := await result_in(record, backend.codec))]
 
 
 async def forget(backend: Backend, tenant: str, given: Sequence[str], by: str, *, dry_run: bool = False) -> Forgotten:

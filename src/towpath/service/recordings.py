@@ -23,6 +23,7 @@ from towpath.harness.context.transcripts import Transcripts
 from towpath.harness.delivery.status import moment
 from towpath.schemas.envelope import Message, Segment, Task
 from towpath.schemas.records import AuditRecord
+from towpath.service.reading import value_in
 
 SHORT_ID_CHARS = 12  # as commands print a run's id
 FACTS_IN_A_RECORD = 2000  # small ones, such as a token with its run: far below a record's limit
@@ -125,12 +126,7 @@ async def _decisions(
             run, _, sequence = (record.key or b"").rpartition(b"/")
             if sequence == b"1" and run in tasks:  # not decoded yet, since the run may not be selected
                 decisions[run] = record
-            elif sequence in (b"0", b"1") and record.value:
-                try:
-                    one = await codec.decode(record.value, AuditRecord)
-                except StepError as error:
-                    log.warning("%s is left out: %s", record.position, error)
-                    continue
+            elif sequence in (b"0", b"1") and (one := await value_in(record, AuditRecord, codec)):
                 if one.task:
                     tasks[run] = one.task
                 elif one.kind == "decision":

@@ -4,18 +4,17 @@ It is a temporary file that any replica can make again. It reads only when it is
 """
 
 import asyncio
-import logging
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from towpath.backend import Backend, wall_clock_ms
 from towpath.connectors.log import Record
-from towpath.errors import StepError
 from towpath.schemas.public import RunStatus, Status
 from towpath.service import runs
 from towpath.service.callers import RefusedError
+from towpath.service.reading import unread, value_in
 from towpath.topology.topics import DAY_MS, STATUS_DAYS
 
 _ENDED = 2**40  # outranks any version
@@ -34,8 +33,6 @@ INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (run_id) DO U
 SET status = excluded.status, rank = excluded.rank, words = excluded.words, record = excluded.record
 WHERE excluded.rank >= rank
 """
-
-log = logging.getLogger("towpath")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,16 +103,10 @@ class RunIndex:
         topic = self._backend.topology.audit_log
         note = "INSERT INTO chains VALUES (?1, ?2, ?3, ?3) ON CONFLICT DO UPDATE SET last = ?3"
         async with self._reading[topic]:
-            async for records in self._unread(topic):
+            async for records in unread(self._backend.log, topic, self._offsets[topic]):
                 self._write(note, [((r.key or b"").rpartition(b"/")[0], r.partition, r.offset) for r in records])
         span = self._db.execute("SELECT part, first, last FROM chains WHERE id = ?", (run_id.encode(),)).fetchone()
         return await runs.audit_chain_at(self._backend, run_id, *span) if span else []
-
-    async def _unread(self, topic: str) -> AsyncIterator[Sequence[Record]]:
-        log, offsets = self._backend.log, self._offsets[topic]
-        async for records in log.read(topic, dict.fromkeys(await log.ends(topic), 0) | offsets):
-            yield records
-            offsets |= {record.partition: record.offset + 1 for record in records}
 
     async def _catch_up(self) -> None:
         topic = self._backend.topology.status
@@ -124,7 +115,7 @@ class RunIndex:
             if self._answered >= ticket:  # a reading that began after this call has served it too
                 return
             asked = self._asked
-            async for records in self._unread(topic):
+            async for records in unread(self._backend.log, topic, self._offsets[topic]):
                 self._write(_UPSERT, [row for record in records if (row := await self._row(record))])
             oldest = wall_clock_ms() - STATUS_DAYS * DAY_MS
             gone = f"DELETE FROM runs WHERE tenant = ? AND at < ? AND rank = {_ENDED}"
@@ -132,12 +123,7 @@ class RunIndex:
             self._answered = asked
 
     async def _row(self, record: Record) -> tuple[object, ...] | None:
-        if record.value is None:
-            return None
-        try:
-            run = await self._backend.codec.decode(record.value, RunStatus)
-        except StepError as error:
-            log.warning("%s is left out: %s", record.position, error)
+        if (run := await value_in(record, RunStatus, self._backend.codec)) is None:
             return None
         words = "\n".join((run.run_id, run.id, run.agent, run.conversation, run.note)).casefold()
         top, at = "".join(run.ancestors[:1]), int(run.admitted_at.timestamp() * 1000)

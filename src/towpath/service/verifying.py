@@ -17,6 +17,7 @@ from towpath.harness.audit.archive import CHECKPOINTS, MANIFEST, RECORDS, Archiv
 from towpath.harness.audit.columns import Row, row_of, rows_in, stored_in
 from towpath.harness.audit.verifier import Verdict, Verifier
 from towpath.harness.context.transcripts import Transcripts
+from towpath.service.reading import unread
 from towpath.service.recordings import record_event
 from towpath.settings.project import Settings
 from towpath.topology.topics import Topology
@@ -67,13 +68,11 @@ async def with_checkpoints(topics: Topics, keys: Collection[str], kept: Collecti
 async def verify_topic(
     topics: Topics, keys: Collection[str], kept: Collection[str] = (), advance: Advance = unwatched
 ) -> Verdict:
-    topic = topics.topology.audit_log
+    offsets: dict[int, int] = {}
     async with with_checkpoints(topics, keys, kept) as verifier:
-        offsets = dict.fromkeys(await topics.log.ends(topic), 0)
         for _ in range(2):  # a record may have been compacted meanwhile, in favour of a copy past the end that was read
-            async for records in topics.log.read(topic, dict(offsets)):
+            async for records in unread(topics.log, topics.topology.audit_log, offsets):
                 await verifier.take_records(records)
-                offsets |= {record.partition: record.offset + 1 for record in records}
                 advance(len(records))
             if not verifier.lacks_records():
                 break

@@ -7,13 +7,9 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 
-import msgspec
-
 from towpath.backend import Backend
-from towpath.errors import StepError
-from towpath.harness.audit.results import decode_result
 from towpath.schemas.public import Result, RunStatus
-from towpath.service.reading import values
+from towpath.service.reading import result_in, values
 from towpath.service.runs import top_request_id
 
 LINGER_S = 30  # after the last has left, since starting a reader costs more than a run
@@ -79,10 +75,8 @@ class Watching:
     async def _results(self, topic: str, start: Mapping[int, int]) -> None:
         async for records in self._backend.log.read(topic, start, follow=True):
             for record in records:
-                if not record.value or (record.key or b"").decode(errors="replace") not in self._watches:
-                    continue
-                with contextlib.suppress(StepError, msgspec.DecodeError):  # another producer's record
-                    result = await decode_result(record.value, self._backend.codec)
+                is_awaited = (record.key or b"").decode(errors="replace") in self._watches
+                if is_awaited and (result := await result_in(record, self._backend.codec)):
                     for watch in self._watches.get(result.id, ()):
                         if watch.tenant == result.tenant:
                             watch.results[result.run_id] = result

@@ -1,21 +1,18 @@
 """What was withdrawn after a backup was taken, and must not come back with it. The audit log has each."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
 
 import msgspec
 
 from towpath.backend import Backend
-from towpath.errors import StepError
 from towpath.harness.models.canary_book import AUDIT_KIND as CANARY
 from towpath.harness.models.canary_book import Canary, CanaryBook
 from towpath.schemas.records import AuditRecord
 from towpath.service import api_keys, privacy
+from towpath.service.reading import value_in
 
 FORGET, REVOKE = "forget", "revoke_api_key"
-
-log = logging.getLogger("towpath")
 
 
 async def withdraw_again(backend: Backend) -> Counter[str]:
@@ -51,10 +48,6 @@ async def _events(backend: Backend, *kinds: str) -> AsyncIterator[tuple[str, str
     async for records in backend.log.read(backend.topology.audit_log):
         for record in records:
             if record.value and any(word in record.value for word in words):
-                try:
-                    one = await backend.codec.decode(record.value, AuditRecord)
-                except StepError as error:
-                    log.warning("%s is left out: %s", record.position, error)
-                else:
-                    if one.kind in kinds:
-                        yield one.kind, one.messages[0].parts[0].text
+                one = await value_in(record, AuditRecord, backend.codec)
+                if one and one.kind in kinds:
+                    yield one.kind, one.messages[0].parts[0].text

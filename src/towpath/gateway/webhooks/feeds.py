@@ -12,8 +12,8 @@ from towpath.backend import Backend
 from towpath.connectors.log import Record
 from towpath.errors import StepError
 from towpath.gateway.webhooks.outbox import Letter, Outbox, cause_of
-from towpath.harness.audit.results import decode_result
 from towpath.schemas.public import Result, RunStatus, Status
+from towpath.service.reading import result_in, value_in
 
 RESTART_S = 2
 
@@ -30,32 +30,32 @@ class Feeds:
         self._backend, self._outbox, self._tenant = backend, outbox, tenant
 
     async def of_results(self, write: Callable[[Result], Letters]) -> list[Job]:
-        async def letters(value: bytes) -> Sequence[Letter]:
-            result = await decode_result(value, self._backend.codec)
-            return await write(result) if result.tenant == self._tenant else ()
+        async def letters(record: Record) -> Sequence[Letter]:
+            result = await result_in(record, self._backend.codec)
+            return await write(result) if result and result.tenant == self._tenant else ()
 
         topology = self._backend.topology
         topics = {to.topic for name, to in topology.results.items() if topology.sources[name].tenant == self._tenant}
         return [await self._job(topic, letters) for topic in topics]
 
     async def of_runs_in_review(self, write: Callable[[RunStatus], Letters]) -> list[Job]:
-        async def letters(value: bytes) -> Sequence[Letter]:
-            run = await self._backend.codec.decode(value, RunStatus)
-            return await write(run) if (run.tenant, run.status) == (self._tenant, Status.IN_REVIEW) else ()
+        async def letters(record: Record) -> Sequence[Letter]:
+            run = await value_in(record, RunStatus, self._backend.codec)
+            return await write(run) if run and (run.tenant, run.status) == (self._tenant, Status.IN_REVIEW) else ()
 
         return [await self._job(self._backend.topology.status, letters)]
 
-    async def _job(self, topic: str, letters: Callable[[bytes], Letters]) -> Job:
+    async def _job(self, topic: str, letters: Callable[[Record], Letters]) -> Job:
         await self._position(topic)
         return partial(self._follow, topic, letters)
 
     async def _position(self, topic: str) -> dict[int, int]:
         return await self._outbox.position(topic, await self._backend.log.ends(topic))
 
-    async def _follow(self, topic: str, letters: Callable[[bytes], Letters]) -> None:
+    async def _follow(self, topic: str, letters: Callable[[Record], Letters]) -> None:
         async def read(record: Record) -> tuple[Record, Sequence[Letter]]:
             try:
-                return record, await letters(record.value) if record.value else ()
+                return record, await letters(record)
             except (StepError, msgspec.DecodeError) as error:
                 log.warning("%s: %s is left out: %s", self._outbox.name, record.position, cause_of(error))
                 return record, ()
