@@ -1,11 +1,12 @@
 import asyncio
+import dataclasses
 
 import pytest
 
 from tests.gateway.rig import REFUND, echo, refunding
-from towpath.errors import StepError
+from towpath.errors import ProjectError, StepError
 from towpath.gateway.routes import knowledge
-from towpath.service import api_keys, ingesting, rebuilding
+from towpath.service import api_keys, ingesting, privacy, rebuilding
 from towpath.testing import FunctionModel, ScriptedModel, call, say
 
 
@@ -113,6 +114,43 @@ async def test_a_dead_letter_is_redriven_once_and_the_id_then_names_the_new_atte
     await served.harness.settle()
     result = (await served.get("/v1/runs/t-1")).json()["result"]
     assert (statuses, result["attempt"], result["text"]) == ([202, 409], 2, "Mended.")
+
+
+async def test_a_fault_in_the_gateways_own_set_up_is_logged_and_not_blamed_on_the_caller(serve, monkeypatch, caplog):
+    served = await serve(echo())
+    await served.pause()
+
+    def denied(*_, **__):
+        raise ProjectError("the Kafka user `gateway` may not use that topic")
+
+    for call_of_kafka, path, body in [
+        ("send", "/v1/runs", {"text": "Hello"}),
+        ("send", "/v1/knowledge/policies/documents", {"id": "refunds", "text": "Five days."}),
+        ("read", "/v1/knowledge/policies/retire", {"id": "refunds"}),
+    ]:
+        with monkeypatch.context() as without_acl:
+            without_acl.setattr(served.harness.log, call_of_kafka, denied)
+            reply = await served.post(path, **body)
+        assert (reply.status_code, "Kafka user" in reply.text) == (503, False), path
+    assert caplog.text.count("may not use that topic") == 3
+
+
+async def test_a_reason_for_pausing_a_source_goes_to_the_vault_of_that_sources_tenant(serve):
+    served = await serve(echo())
+    await served.post("/v1/pauses/source/other", "other", reason="Asked for by marie@example.org")
+    backend, given = served.harness.backend, ["marie@example.org"]
+    found = [await privacy.forget(backend, tenant, given, "ann") for tenant in ("default", "other")]
+    assert [len(one.erasure.erased) for one in found] == [0, 1]
+
+
+@pytest.mark.heavy
+async def test_searches_that_overlap_share_one_copy_of_the_index(serve, tmp_path):
+    served = await serve(echo(), documents={"refunds": "Refunds take five days."})
+    backend = dataclasses.replace(served.harness.backend, index_folder=tmp_path / "index")
+    served.desk.backend = backend
+    replies = await asyncio.gather(*(served.post("/v1/knowledge/policies/search", text="refunds") for _ in range(4)))
+    assert [reply.json()["hits"][0]["document_id"] for reply in replies] == ["refunds"] * 4
+    assert len(list(backend.index_folder.iterdir())) == 1
 
 
 async def test_spend_is_the_tenants_own(serve):

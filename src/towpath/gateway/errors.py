@@ -37,11 +37,9 @@ def problem_of(error: Exception) -> tuple[int, Problem]:
         return 422, Problem(code="invalid", message="; ".join(found))
     if isinstance(error, HTTPException):
         return error.status_code, Problem(code=HTTPStatus(error.status_code).name.lower(), message=error.detail)
-    if isinstance(error, ProjectError):
-        return 422, Problem(code="invalid", message=str(error))
-    if isinstance(error, UnreachableError | RetryLaterError):
-        log.warning("%s", error)  # it has the server's address, which is no business of a caller's
-        return 503, Problem(code="unavailable", message="a server that the gateway needs is down; try again")
+    if isinstance(error, UnreachableError | RetryLaterError | ProjectError):
+        log.warning("%s", error)  # it names servers, users and files, which are no business of a caller's
+        return 503, Problem(code="unavailable", message="something that the gateway needs is unavailable; try again")
     log.error("the gateway raised %s%s", type(error).__name__, place_of(error))
     return 500, Problem(code="internal", message="a fault in Towpath; the gateway's log says where")
 

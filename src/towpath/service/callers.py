@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from towpath.errors import TowpathError
+from towpath.errors import ProjectError
 from towpath.settings.gateway import Role
 
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -11,8 +11,8 @@ ROLES: tuple[Role, ...] = get_args(Role)
 Reason = Literal["unauthenticated", "forbidden", "not_found", "conflict", "too_large", "invalid", "rate_limited"]
 
 
-class RefusedError(TowpathError):
-    """The caller must change something. Each transport has its own code for each reason."""
+class RefusedError(ProjectError):
+    """The caller must change something, and not the operator. Each transport has its own code for each reason."""
 
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)

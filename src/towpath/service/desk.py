@@ -74,6 +74,7 @@ class Desk:
     def __init__(self, project: Project, backend: Backend) -> None:
         self.project, self.backend = project, backend
         self.index, self.receipts = RunIndex(backend), Receipts(backend)
+        self.searching = asyncio.Lock()  # searches that overlapped would each fill a copy of the index
         self._journal = backend.journal()
         self._submitting, self._watching = Submitting(project, backend, self.receipts), Watching(backend)
         self._result_reads = asyncio.Semaphore(RESULT_READS_AT_ONCE)

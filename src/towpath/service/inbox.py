@@ -1,6 +1,5 @@
 """Reviews, on a caller's behalf."""
 
-from towpath.errors import ProjectError
 from towpath.schemas.envelope import Kind
 from towpath.service import reviews
 from towpath.service.callers import Caller, RefusedError, not_found
@@ -45,8 +44,5 @@ async def decide(desk: Desk, caller: Caller, review_id: str, verdict: str, text:
         )
     if verdict == Kind.CORRECTED:
         await reviews.check_correction(desk.backend, desk.project, review, text)
-    try:
-        await reviews.decide(desk.backend, review, verdict, caller.name, text)
-    except ProjectError as error:
-        raise RefusedError("conflict", str(error)) from None
+    await reviews.decide(desk.backend, review, verdict, caller.name, text)
     return review

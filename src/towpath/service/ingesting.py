@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from towpath.backend import Backend
 from towpath.connectors.log import MAX_RECORD_BYTES, Record
-from towpath.errors import ProjectError, StepError, TowpathError
+from towpath.errors import StepError, TowpathError
 from towpath.harness.knowledge.changes import (
     Change,
     blob_purpose,
@@ -30,6 +30,7 @@ from towpath.harness.knowledge.history import Version, read_history
 from towpath.harness.knowledge.ingest import MAX_PROBLEMS_KEPT, Counts
 from towpath.harness.knowledge.ledger import Ledger, Receipt, id_digest
 from towpath.harness.knowledge.origins import Places, with_paths
+from towpath.service.callers import RefusedError
 from towpath.settings.fields import NAME
 from towpath.settings.problems import suggestion
 from towpath.settings.project import Settings
@@ -59,14 +60,14 @@ class Options:
 
 def check_names(settings: Settings, tenant: str, base: str) -> None:
     if not re.fullmatch(NAME, base):
-        raise ProjectError(f"`{base}` cannot name a base; use up to 64 letters, digits, `_` and `-`")
+        raise RefusedError("invalid", f"`{base}` cannot name a base; use up to 64 letters, digits, `_` and `-`")
     if tenant not in settings.tenants:
         remedy = suggestion(tenant, settings.tenants, "name it under `sources` or `documents` in towpath.yaml")
-        raise ProjectError(f"the tenant `{tenant}` has no topic of documents; {remedy}")
+        raise RefusedError("invalid", f"the tenant `{tenant}` has no topic of documents; {remedy}")
     source = settings.all_documents[settings.documents_topic(tenant)]
     if source.tenant != tenant or source.base not in (None, base):
-        raise ProjectError(
-            f"`documents` in towpath.yaml binds {source.topic} elsewhere; give that source another topic"
+        raise RefusedError(
+            "invalid", f"`documents` in towpath.yaml binds {source.topic} elsewhere; give that source another topic"
         )
 
 
@@ -131,24 +132,24 @@ async def retire(
 ) -> bool:
     """False if it had been retired already."""
     await history(backend, tenant, base, document_id)
-    sender = _Sender(backend, tenant, lambda _: None, None)
-    await sender.send(Change(base=base, id=document_id, retire=True, effective_from=effective_from), Path(document_id))
-    await sender.finish(wait_s)
-    if sender.counts.failed:
-        raise ProjectError(str(sender.counts.problems[0]))
-    return bool(sender.counts.retired)
+    change = Change(base=base, id=document_id, retire=True, effective_from=effective_from)
+    return bool((await _apply(backend, tenant, change, wait_s, seal=False)).retired)
 
 
 async def add(backend: Backend, tenant: str, change: Change, *, wait_s: float | None = None) -> Counts:
     """Returns once a worker has applied it. The whole change is encrypted, so none of it is raw on a topic."""
     check_names(backend.settings, tenant, change.base)
     if problem := objection(change):
-        raise ProjectError(problem)
+        raise RefusedError("invalid", problem)
+    return await _apply(backend, tenant, change, wait_s, seal=True)
+
+
+async def _apply(backend: Backend, tenant: str, change: Change, wait_s: float | None, *, seal: bool) -> Counts:
     sender = _Sender(backend, tenant, lambda _: None, None)
-    await sender.send(change, Path("the document"), seal=True)
+    await sender.send(change, Path("the document"), seal=seal)
     await sender.finish(wait_s)
     if sender.counts.failed:
-        raise ProjectError(str(sender.counts.problems[0]))
+        raise RefusedError("invalid", str(sender.counts.problems[0]))
     return sender.counts
 
 
@@ -157,7 +158,8 @@ async def catalogue(backend: Backend, tenant: str, base: str) -> list[list[Versi
     check_names(backend.settings, tenant, base)
     found = await read_history(backend.log, backend.codec, backend.topology.knowledge, tenant, base)
     if not found:
-        raise ProjectError(f"the knowledge base `{base}` is empty; fill it with `towpath ingest PATH --into {base}`")
+        remedy = f"fill it with `towpath ingest PATH --into {base}`"
+        raise RefusedError("not_found", f"the knowledge base `{base}` is empty; {remedy}")
     return [found[name] for name in sorted(found)]
 
 
@@ -168,7 +170,7 @@ async def history(backend: Backend, tenant: str, base: str, document_id: str) ->
         (await backend.vault().tokenise_document(tenant, document_id, "", ""))[0]
     )
     if not found:
-        raise ProjectError(f"`{base}` has no document with that id; see `towpath documents list {base}`")
+        raise RefusedError("not_found", f"`{base}` has no document with that id; see `towpath documents list {base}`")
     return found
 
 

@@ -4,17 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 
 from towpath.backend import Backend
-from towpath.errors import ProjectError
 from towpath.harness.retrieval.people import people_in
 from towpath.harness.retrieval.retriever import Retriever
 from towpath.schemas.envelope import Part
+from towpath.service.callers import RefusedError
 from towpath.settings.problems import suggestion
 
 SEARCHES_AT_ONCE = 32
-
-
-class EmptyBaseError(ProjectError):
-    """The tenant has no document in it."""
 
 
 async def search(
@@ -26,7 +22,7 @@ async def search(
         retriever = Retriever(library, backend.embedder, graph=None)  # so that no Neo4j is started for it
         if base not in (bases := await library.bases(tenant)):
             remedy = suggestion(base, bases, f"fill it with `towpath ingest PATH --into {base}`")
-            raise EmptyBaseError(f"the knowledge base `{base}` is empty; {remedy}")
+            raise RefusedError("not_found", f"the knowledge base `{base}` is empty; {remedy}")
 
         async def one(id: str, text: str) -> tuple[str, list[Part]]:
             clean = await vault.tokenise_request(tenant, text)

@@ -25,7 +25,9 @@ async def pause(
 ) -> bool:
     """False if it was paused already. It holds from the moment that Redis has it, and is audited on return."""
     now_ms = now_ms or wall_clock_ms()
-    clean = (await backend.vault().tokenise(tenant or "default", reason)).text if reason else ""
+    source = backend.topology.sources.get(name) if kind == "source" else None
+    owner = source.tenant if source else tenant or "default"  # whose `forget` must reach what the reason holds
+    clean = (await backend.vault().tokenise(owner, reason)).text if reason else ""
     wanted = Pause(kind=kind, name=name, tenant=tenant, reason=clean, by=by, since_ms=now_ms)
     is_new = await pauses.apply(backend.store, Change("paused", by, wanted), now_ms)
     await write_changes(backend)

@@ -20,6 +20,7 @@ from towpath.harness.tools.revealing import reveal_json
 from towpath.schemas.envelope import Envelope, Kind, Message, Part, Question, Role
 from towpath.schemas.public import Status
 from towpath.service import runs
+from towpath.service.callers import RefusedError
 from towpath.service.recordings import record_event
 
 if TYPE_CHECKING:
@@ -149,11 +150,12 @@ async def decide(backend: Backend, review: Review, verdict: str, by: str, text: 
     """`text` is the correction, or a note. The first decision stands."""
     now_ms, tenant = now_ms or wall_clock_ms(), review.envelope.task.tenant
     if verdict not in VERDICTS:
-        raise ProjectError(f"a verdict is one of {', '.join(VERDICTS)}")
+        raise RefusedError("invalid", f"a verdict is one of {', '.join(VERDICTS)}")
     if not by.strip() or len(by) > MAX_NAME_CHARS or len(text) > MAX_ANSWER_CHARS:
-        raise ProjectError(f"give a name of 1 to {MAX_NAME_CHARS} characters, and {MAX_ANSWER_CHARS:,} of text at most")
+        remedy = f"give a name of 1 to {MAX_NAME_CHARS} characters, and {MAX_ANSWER_CHARS:,} of text at most"
+        raise RefusedError("invalid", remedy)
     if now_ms >= review.envelope.review_by:
-        raise ProjectError(f"review {review.id} has expired, and its run with it")
+        raise RefusedError("conflict", f"review {review.id} has expired, and its run with it")
     vault = backend.vault()
     if verdict == Kind.CORRECTED and review.subject.name:
         arguments, tokens = await vault.tokenise_json(tenant, _arguments(text))
@@ -163,7 +165,7 @@ async def decide(backend: Backend, review: Review, verdict: str, by: str, text: 
     parts = Part(kind=verdict, id=review.id, name=by.strip(), text=text), replace(review.subject, kind=Kind.SHOWN)
     decision = Message(role=Role.REVIEW, parts=parts, tokens=tokens, at=now_ms)
     if not await backend.decisions().make(review.envelope.task, decision):
-        raise ProjectError(f"review {review.id} has been decided meanwhile; that decision stands")
+        raise RefusedError("conflict", f"review {review.id} has been decided meanwhile; that decision stands")
 
 
 async def check_correction(backend: Backend, project: "Project", review: Review, text: str) -> None:
@@ -173,15 +175,15 @@ async def check_correction(backend: Backend, project: "Project", review: Review,
         try:
             tool.parse(await reveal_json(backend.vault(), task.tenant, _arguments(text), review.held))
         except ToolError as error:
-            raise ProjectError(f"the correction does not fit: {error}") from None
+            raise RefusedError("invalid", f"the correction does not fit: {error}") from None
     elif not review.subject.name:
         draft = draft_of(Message(role=Role.AGENT, parts=(Part(text=text),)), project.shapes.get(task.agent))
         if isinstance(draft, list):
-            raise ProjectError(f"the correction does not fit: {' '.join(draft)}")
+            raise RefusedError("invalid", f"the correction does not fit: {' '.join(draft)}")
 
 
 def _arguments(text: str) -> dict[str, Any]:
     try:
         return msgspec.json.decode(text, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):
-        raise ProjectError("to correct a call, give all of its arguments as one JSON object") from None
+        raise RefusedError("invalid", "to correct a call, give all of its arguments as one JSON object") from None

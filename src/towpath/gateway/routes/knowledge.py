@@ -4,12 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Response
 
-from towpath.errors import ProjectError
 from towpath.gateway import models
 from towpath.gateway.access import Operator, Reader, TheDesk
 from towpath.harness.knowledge.changes import Change
 from towpath.service import ingesting, knowledge
-from towpath.service.callers import not_found
+from towpath.service.callers import RefusedError, not_found
 from towpath.settings.fields import NAME
 
 APPLIED_WITHIN_S = 30
@@ -24,8 +23,9 @@ async def search(base: Base, body: models.Query, caller: Reader, desk: TheDesk) 
     """The chunks that an agent would retrieve."""
     found = knowledge.search(desk.backend, caller.tenant, base, [("", body.text)], body.top)
     try:
-        parts = [part async for _, hits in found for part in hits]
-    except knowledge.EmptyBaseError:
+        async with desk.searching:
+            parts = [part async for _, hits in found for part in hits]
+    except RefusedError:  # its words are for a terminal, and quote the name
         raise not_found("knowledge base") from None
     return models.Hits(hits=[models.Hit(document_id=p.name, chunk_id=p.id, score=p.score, text=p.text) for p in parts])
 
@@ -50,7 +50,7 @@ async def retire_document(
     """Take a document out of retrieval. Its versions stay for audit."""
     try:
         versions = await ingesting.history(desk.backend, caller.tenant, base, body.id)
-    except ProjectError:
+    except RefusedError:
         raise not_found("document") from None
     try:
         known_as = versions[0].document.id
