@@ -18,7 +18,7 @@ from towpath.harness.delivery import identity
 from towpath.harness.delivery.journal import Claim
 from towpath.harness.delivery.status import status_of
 from towpath.project import Project
-from towpath.schemas.envelope import Envelope, Wait
+from towpath.schemas.envelope import Wait
 from towpath.schemas.public import Request, Result, RunStatus, Status
 from towpath.service import pausing, privacy, runs
 from towpath.service.asking import ID_TAKEN
@@ -31,6 +31,7 @@ from towpath.settings.gateway import Role
 
 ACCEPTED = "accepted"  # Kafka has the request, and no worker has admitted it yet
 RECHECK_S = 10  # of silence, after which a follower asks Redis, and so notices an outage
+ADMISSION_WAIT_S, ADMISSION_POLL_S = 5, 0.05  # of a cancel, which needs a run to act on
 PUBLISHING_POLLS, PUBLISHING_POLL_S = 40, 0.025
 RESULT_READS_AT_ONCE = 8  # each is a Kafka consumer
 
@@ -109,8 +110,8 @@ class Desk:
                         latest = await anext(events)
         return latest
 
-    async def events(self, caller: Caller, name: str, after: str = "") -> AsyncGenerator[Run, None]:
-        """Where it stands now, unless that has the `event_id` in `after`, and then each change, up to its ending.
+    async def events(self, caller: Caller, name: str) -> AsyncGenerator[Run, None]:
+        """Where it stands now, and then each change, up to its ending.
 
         Each event replaces those before it, so a state that has already passed is left out.
         """
@@ -122,7 +123,7 @@ class Desk:
                     watch.moved.clear()
                     run = await self._refreshed(caller, run, watch)
                     state = run.run_id, run.status, run.note, run.ended
-                    if state != shown and run.event_id != after:
+                    if state != shown:
                         yield run
                     if run.ended:
                         return
@@ -138,9 +139,9 @@ class Desk:
         run = await self.look_up(caller, name, "operate")
         if run.status == ACCEPTED:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(RECHECK_S / 2):
+                async with asyncio.timeout(ADMISSION_WAIT_S):
                     while (run := await self._refreshed(caller, run)).status == ACCEPTED:
-                        await asyncio.sleep(PUBLISHING_POLL_S * 2)
+                        await asyncio.sleep(ADMISSION_POLL_S)
         if run.status == ACCEPTED:
             raise RefusedError("conflict", "no worker has admitted the request yet; cancel it once one has")
         if run.status != Status.CANCELLED and (run.ended or not await runs.cancel(self.backend, run.run_id)):
@@ -169,7 +170,8 @@ class Desk:
             if run_id and (role in caller.roles or (content and receipt.callers_content == content)):
                 return Run(name, run_id, receipt.agent, ACCEPTED, content_hash=content)
             found = await self.index.find(caller.tenant, name)
-        if found is None and is_run and (envelope := await self._envelope(name)):  # its status is on its way
+        if found is None and is_run and (envelope := await runs.recorded(self.backend, name)):
+            # Its status is on its way.
             found = status_of(envelope, wall_clock_ms()) if envelope.task.tenant == caller.tenant else None
         if found is None or not (role in caller.roles or await self._is_own(caller, found)):
             raise not_found("run")
@@ -190,7 +192,9 @@ class Desk:
         for _ in range(PUBLISHING_POLLS):
             if watch and (result := watch.results.get(run.run_id)):
                 return run.with_result(result)
-            envelope, place = await asyncio.gather(self._envelope(run.run_id), self._journal.result_at(run.run_id))
+            envelope, place = await asyncio.gather(
+                runs.recorded(self.backend, run.run_id), self._journal.result_at(run.run_id)
+            )
             if place is not None or run.ended:
                 return await self._ended(caller, run, place or "")
             # Its result may be out already. Nothing of the ending is shown but from that.
@@ -223,10 +227,6 @@ class Desk:
 
     async def _claim_on(self, caller: Caller, request_id: str) -> Claim | None:
         return await self._journal.claim_on(identity.id_key(self.backend.keys, caller.tenant, request_id))
-
-    async def _envelope(self, run_id: str) -> Envelope | None:
-        data = await self._journal.envelope_of(run_id)
-        return await self.backend.codec.decode(data, Envelope) if data else None
 
     async def _is_known(self, run_id: str) -> bool:
         return bool(await self._journal.envelope_of(run_id)) or await self._journal.result_at(run_id) is not None

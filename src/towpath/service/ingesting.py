@@ -110,20 +110,7 @@ async def load(
         await sender.flush()
     await sender.finish()
     if options.retire_missing:
-        for path in sender.failed_paths:
-            places.doubt(path, path)
-        given = {places.origin(path)[0] for path in paths}
-        missing = {
-            digest
-            async for digest, head in sender.ledger.heads(tenant, base)
-            if given.intersection(head.origin)
-            and not (head.retired or hash(digest) in sender.present or places.in_doubt(head.origin))
-        }
-        topic = backend.topology.knowledge
-        for _, _, document_id in await read_history(backend.log, backend.codec, topic, tenant, base) if missing else ():
-            if id_digest(document_id) in missing:
-                await sender.send(Change(base=base, id=document_id, retire=True), Path(document_id))
-        await sender.finish()
+        await sender.retire_missing(base, paths, places)
     return sender.counts
 
 
@@ -177,9 +164,9 @@ async def history(backend: Backend, tenant: str, base: str, document_id: str) ->
 class _Sender:
     def __init__(self, backend: Backend, tenant: str, advance: Callable[[int], object], pause: Pause | None) -> None:
         self.counts = Counts()
-        self.ledger = Ledger(backend.store, backend.log, backend.codec, backend.topology.knowledge)
-        self.present: set[int] = set()  # hashes of each receipt's `document`, to keep a long run small
-        self.failed_paths: set[Path] = set()
+        self._ledger = Ledger(backend.store, backend.log, backend.codec, backend.topology.knowledge)
+        self._present: set[int] = set()  # hashes of each receipt's `document`, to keep a long run small
+        self._failed_paths: set[Path] = set()
         self._backend, self._tenant, self._advance = backend, tenant, advance
         self._pause = pause or partial(asyncio.sleep, POLL_S)
         self._topic = backend.settings.documents_topic(tenant)
@@ -217,10 +204,27 @@ class _Sender:
                 raise NotYetAppliedError("Kafka has the change, but no worker has applied it; see that one runs")
             await self._collect()
 
+    async def retire_missing(self, base: str, paths: Iterable[Path], places: Places) -> None:
+        """The documents that once came from these paths, and were surely not among those sent."""
+        for path in self._failed_paths:
+            places.doubt(path, path)
+        backend, tenant, given = self._backend, self._tenant, {places.origin(path)[0] for path in paths}
+        missing = {
+            digest
+            async for digest, head in self._ledger.heads(tenant, base)
+            if given.intersection(head.origin)
+            and not (head.retired or hash(digest) in self._present or places.in_doubt(head.origin))
+        }
+        topic = backend.topology.knowledge
+        for _, _, document_id in await read_history(backend.log, backend.codec, topic, tenant, base) if missing else ():
+            if id_digest(document_id) in missing:
+                await self.send(Change(base=base, id=document_id, retire=True), Path(document_id))
+        await self.finish()
+
     async def _collect(self) -> None:
         await self.flush()
         changes = list(self._open)
-        receipts = zip(changes, await self.ledger.receipts(changes), strict=True)
+        receipts = zip(changes, await self._ledger.receipts(changes), strict=True)
         ended = [(self._open.pop(change), receipt) for change, receipt in receipts if receipt]
         for (path, size), receipt in ended:
             self._bytes -= size
@@ -232,9 +236,9 @@ class _Sender:
 
     def _count(self, path: Path, receipt: Receipt) -> None:
         self.counts.count(receipt)
-        self.present.add(hash(receipt.document))
+        self._present.add(hash(receipt.document))
         if receipt.outcome == "failed":
-            self.failed_paths.add(path)
+            self._failed_paths.add(path)
             if self.counts.failed <= MAX_PROBLEMS_KEPT:
                 self.counts.problems.append(Unreadable(path, f"{receipt.cause}; see `towpath dlq list --stage index`"))
 

@@ -9,6 +9,7 @@ from towpath.schemas.public import Result, RunStatus
 from towpath.schemas.records import AuditRecord
 from towpath.service.callers import Caller, RefusedError
 from towpath.service.desk import Desk
+from towpath.service.runs import recorded
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +28,8 @@ async def inspect(desk: Desk, caller: Caller, name: str) -> Inspection:
     last: AuditRecord | Envelope | None = None
     if run.ended and (chain := await desk.index.audit_chain(run.run_id)):
         last = await backend.codec.decode(chain[-1], AuditRecord)
-    elif data := await backend.journal().envelope_of(run.run_id):
-        last = await backend.codec.decode(data, Envelope)
-        status = status_of(last, wall_clock_ms())
+    elif envelope := await recorded(backend, run.run_id):
+        last, status = envelope, status_of(envelope, wall_clock_ms())
     if status is None:
         raise RefusedError("conflict", "no worker has admitted the request yet; try again once one has")
     messages = await backend.transcripts().load(Segment(earlier=last.earlier, messages=last.messages)) if last else ()

@@ -8,9 +8,10 @@ import msgspec
 from towpath.backend import Backend, wall_clock_ms
 from towpath.harness.delivery import pauses
 from towpath.harness.delivery.pauses import INCIDENT, PAUSE, Change, Kind, Pause
-from towpath.schemas.envelope import Envelope, Wait
+from towpath.schemas.envelope import Wait
 from towpath.schemas.records import Case
 from towpath.service.reading import values
+from towpath.service.runs import recorded
 
 MAX_REASON_CHARS = 500
 
@@ -72,8 +73,7 @@ async def notice_for(backend: Backend, run_id: str) -> str:
     journal = backend.journal()
 
     async def holding(run_id: str) -> str:
-        data = await journal.envelope_of(run_id)
-        envelope = await backend.codec.decode(data, Envelope) if data else None
+        envelope = await recorded(backend, run_id)
         if envelope is None or envelope.waits_for not in (Wait.PAUSE, Wait.TURN, Wait.CHILDREN):
             return ""
         if own := [standing[scope] for scope in pauses.scopes_of(envelope.task).split() if scope in standing]:

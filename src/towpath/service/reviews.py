@@ -101,13 +101,12 @@ async def count_in_doubt(backend: Backend, reviews: Sequence[Review]) -> int:
     """The runs that wait for a person too, but with nothing to approve."""
     asking = {one.envelope.task.run_id for one in reviews}
     others = [run for run in await runs.latest(backend) if run.status == Status.IN_REVIEW and run.run_id not in asking]
-    parked = await asyncio.gather(*(backend.journal().envelope_of(run.run_id) for run in others))
-    return sum([bool((await backend.codec.decode(data, Envelope)).in_doubt) for data in parked if data])
+    parked = await asyncio.gather(*(runs.recorded(backend, run.run_id) for run in others))
+    return sum(bool(envelope and envelope.in_doubt) for envelope in parked)
 
 
 async def of_run(backend: Backend, run_id: str) -> list[Review]:
-    data = await backend.journal().envelope_of(run_id)
-    envelope = await backend.codec.decode(data, Envelope) if data else None
+    envelope = await runs.recorded(backend, run_id)
     if envelope is None or envelope.ending or not envelope.questions:
         return []
     decided = await backend.decisions().on(envelope.task, envelope.questions)

@@ -25,14 +25,10 @@ class CallInDoubt:
     idempotency_key: str
 
 
-def statuses(backend: Backend) -> AsyncIterator[RunStatus]:
-    return values(backend, backend.topology.status, RunStatus)
-
-
 async def latest(backend: Backend, wanted: Callable[[RunStatus], bool] = lambda _: True) -> list[RunStatus]:
     """Where each run stands, oldest first. `wanted` may test only what stays the same over a run."""
     found: dict[str, RunStatus] = {}
-    async for status in statuses(backend):
+    async for status in values(backend, backend.topology.status, RunStatus):
         known = found.get(status.run_id)
         if wanted(status) and (known is None or (status.ended, status.version) >= (known.ended, known.version)):
             found[status.run_id] = status
@@ -76,7 +72,7 @@ def in_tree_order(top: RunStatus, below: Iterable[RunStatus]) -> list[RunStatus]
 
 async def held_for_person(backend: Backend, run_id: str) -> Envelope | None:
     """The run, or one below it, that waits for a person."""
-    envelope = await _recorded(backend, run_id)
+    envelope = await recorded(backend, run_id)
     if envelope and envelope.waits_for == Wait.CHILDREN:
         children = await backend.journal().children(run_id)
         return next(filter(None, await asyncio.gather(*(held_for_person(backend, one) for one in children))), None)
@@ -169,11 +165,12 @@ async def resolve(backend: Backend, run_id: str, outcome: str | None, number: in
 
 
 async def in_review(backend: Backend, run_id: str) -> Envelope | None:
-    envelope = await _recorded(backend, run_id)
+    envelope = await recorded(backend, run_id)
     return envelope if envelope and envelope.waits_for == Wait.REVIEW and envelope.in_doubt else None
 
 
-async def _recorded(backend: Backend, run_id: str) -> Envelope | None:
+async def recorded(backend: Backend, run_id: str) -> Envelope | None:
+    """The last envelope of an open run."""
     data = await backend.journal().envelope_of(run_id)
     return await backend.codec.decode(data, Envelope) if data else None
 

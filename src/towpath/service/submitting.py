@@ -61,7 +61,7 @@ class Submitting:
         if facts.text_tokens or facts.other_tokens:  # a token can be longer than its value
             _within_limits(clean, ", once its personal data is replaced by tokens")
         value = encode_public(clean, source.topic, source.format, self._backend.codec)
-        facts = replace(facts, authors=(identity.author_key(keys, tenant, caller.name),))
+        facts = replace(facts, authors=(self._receipts.author(caller),))
         header = sealed(facts, source.topic, tenant, value, keys)
         if len(value) + len(header[1]) > MAX_RECORD_BYTES:
             raise RefusedError("too_large", f"the request is over {MAX_RECORD_BYTES:,} bytes; shorten it")

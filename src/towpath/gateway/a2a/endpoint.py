@@ -16,6 +16,7 @@ from towpath.gateway.a2a.handler import Handler
 from towpath.gateway.a2a.tasks import Tasks
 from towpath.gateway.access import check_again, trace_of
 from towpath.gateway.door import NOT_JSON
+from towpath.gateway.listening import url_at
 from towpath.harness.teams.remotes import card_seed
 from towpath.service.callers import Caller, RefusedError, not_found
 from towpath.service.desk import Desk
@@ -38,8 +39,7 @@ class Endpoint:
         if agent not in self._agents:
             raise not_found("agent")
         # Never the Host header, or anyone could have an address of their own signed.
-        host, port = request.scope["server"]
-        base = self._settings.url or (f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+        base = self._settings.url or url_at(*request.scope["server"])
         body = self._signed(agent, self._agents[agent].description, f"{base.rstrip('/')}/a2a/{agent}")
         headers = {"ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"', "Cache-Control": f"max-age={CARD_MAX_AGE_S}"}
         if request.headers.get("if-none-match") == headers["ETag"]:
