@@ -28,7 +28,7 @@ from tests.pipeline import TOWPATH, eventually
 from tests.teams.rig import TeamModel
 from towpath.local.process import Child
 
-QUESTION = "How long does a refund take?"
+QUESTION, ANSWER = "How long does a refund take?", "five working days"
 REQUEST_CHARS = (0, 1000, 10_000)  # before the question
 DOCUMENT_CHARS = (10_000, 100_000)
 RUNS = (200, 2000)
@@ -52,7 +52,7 @@ server = MCPServer("own")
 @server.tool()
 def rows(job: str) -> str:
     "List a job's parcels."
-    return "\\n".join(f"parcel {row} of {job} has shipped" for row in range(int(job.split("-")[1])))
+    return "\\n".join(f"parcel {row} of {job} did ship" for row in range(int(job.split("-")[1])))
 
 
 server.run()
@@ -66,9 +66,12 @@ mcp: {{own: {{command: [python, server.py], tools: {{rows: read}}}}}}
 
 
 class StaffModel(TeamModel):
+    """An answer says "did" once for each sub-task that was done, or each row that the tool gave."""
+
     async def _chat(self, request):
-        is_job = (await request.json())["messages"][1]["content"].startswith("job")
-        return await (ModelServer._chat(self, request) if is_job else super()._chat(request))
+        _, asked, *later = (await request.json())["messages"]
+        begins_job = asked["content"].startswith("job") and not later
+        return await (ModelServer._chat(self, request) if begins_job else super()._chat(request))
 
 
 class Shop:
@@ -132,40 +135,46 @@ class Shop:
         return result
 
 
-async def timed(feature, size, ways, given=lambda: None):
+async def timed(feature, size, ways, given=lambda: None, is_right=lambda _: True):
     figures = {}
     for name, way in ways.items():
         times = []
         for _ in range(3 if name in ("cli", "console") else 7):
             argument, began = given(), time.perf_counter()
             if asyncio.iscoroutine(reply := way(argument)):
-                await reply
+                reply = await reply
             times.append(time.perf_counter() - began)
+            assert is_right(reply), (feature, size, name, reply)
         figures[name] = round(1000 * statistics.median(times))
     stack.report(feature=feature, size=size, **figures)
 
 
 def ways_to_ask(shop, client, page, agent):
+    """Each gives the answer's text."""
+
     def a2a(text):
         message = {"messageId": uuid.uuid4().hex, "role": "ROLE_USER", "parts": [{"text": text}]}
-        shop.http(f"/a2a/{agent}", {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}})
+        call = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+        task = shop.http(f"/a2a/{agent}", call)["result"]["task"]
+        return (task["artifacts"][0] if "artifacts" in task else task["status"]["message"])["parts"][0]["text"]
 
     def chat(text):
-        shop.http("/v1/chat/completions", {"model": agent, "messages": [{"role": "user", "content": text}]})
+        reply = shop.http("/v1/chat/completions", {"model": agent, "messages": [{"role": "user", "content": text}]})
+        return reply["choices"][0]["message"]["content"]
 
     async def python(text):
-        await (await client.submit(agent, text)).result()
+        return (await (await client.submit(agent, text)).result()).text
 
     async def console(text):
         await show(page, "ask")
         await page.get_by_role("combobox").select_option(agent)
         await page.get_by_label("Question").fill(text)
         await page.get_by_role("button", name="Send").click()
-        await page.locator(".answer .said").first.wait_for()
+        return await page.locator(".answer .said").first.inner_text()
 
     return {
-        "topic": lambda text: shop.on_the_topic(text, agent=agent),
-        "http": lambda text: shop.http("/v1/runs", {"agent": agent, "text": text, "wait_s": 60}),
+        "topic": lambda text: shop.on_the_topic(text, agent=agent)["text"],
+        "http": lambda text: shop.http("/v1/runs", {"agent": agent, "text": text, "wait_s": 60})["result"]["text"],
         "a2a": a2a,
         "chat": chat,
         "client": python,
@@ -175,20 +184,27 @@ def ways_to_ask(shop, client, page, agent):
 
 
 async def asking(shop, client, page):
+    def answers(chars):
+        """After other prose the agent may well say that it does not know."""
+        return lambda text: bool(text) if chars else ANSWER in text
+
     ways = ways_to_ask(shop, client, page, "support")
     for chars in REQUEST_CHARS:
-        await timed("ask", chars, ways, lambda chars=chars: f"{shop.prose(chars)}\n{QUESTION}".strip())
+        await timed("ask", chars, ways, lambda n=chars: f"{shop.prose(n)}\n{QUESTION}".strip(), answers(chars))
         await timed("scan", chars, {"cli": lambda text: shop.cli("scan", text)}, lambda n=chars: shop.prose(n or 30))
 
 
 async def acting(shop, client, page):
+    def did(count):
+        return lambda text: text.split().count("did") == count
+
     jobs = itertools.count()
     for count in SUB_TASKS:
         ways = ways_to_ask(shop, client, page, "planned")
-        await timed("team", count, ways, lambda count=count: f"plan{next(jobs)} {count}")
+        await timed("team", count, ways, lambda count=count: f"plan{next(jobs)} {count}", did(count))
     for count in TOOL_ROWS:
         ways = ways_to_ask(shop, client, page, "clerk")
-        await timed("mcp", count, ways, lambda count=count: f"job{next(jobs)}-{count} with own__rows")
+        await timed("mcp", count, ways, lambda count=count: f"job{next(jobs)}-{count} with own__rows", did(count))
 
     async def answered_after(decision):
         if asyncio.iscoroutine(decision):
