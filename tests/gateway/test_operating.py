@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,6 +8,7 @@ from tests.gateway.rig import REFUND, echo, refunding
 from towpath.errors import ProjectError, StepError
 from towpath.gateway.routes import knowledge
 from towpath.service import api_keys, ingesting, privacy, rebuilding
+from towpath.service.knowledge import Searching
 from towpath.testing import FunctionModel, ScriptedModel, call, say
 
 
@@ -147,10 +149,27 @@ async def test_a_reason_for_pausing_a_source_goes_to_the_vault_of_that_sources_t
 async def test_searches_that_overlap_share_one_copy_of_the_index(serve, tmp_path):
     served = await serve(echo(), documents={"refunds": "Refunds take five days."})
     backend = dataclasses.replace(served.harness.backend, index_folder=tmp_path / "index")
-    served.desk.backend = backend
+    served.desk.searching = Searching(backend)
     replies = await asyncio.gather(*(served.post("/v1/knowledge/policies/search", text="refunds") for _ in range(4)))
     assert [reply.json()["hits"][0]["document_id"] for reply in replies] == ["refunds"] * 4
     assert len(list(backend.index_folder.iterdir())) == 1
+
+
+async def test_a_search_sees_a_change_that_its_open_index_has_not_followed(serve):
+    served, base = await serve(echo(), documents={"refunds": "Refunds take five days."}), "/v1/knowledge/policies"
+    log, read = served.harness.log, served.harness.log.read
+
+    async def never_following(topic, start=None, *, follow=False):
+        if follow:
+            await asyncio.Event().wait()
+        async for records in read(topic, start):
+            yield records
+
+    stalled = SimpleNamespace(read=never_following, ends=log.ends)
+    served.desk.searching = Searching(dataclasses.replace(served.harness.backend, log=stalled))
+    assert (await served.post(f"{base}/search", text="refunds")).json()["hits"][0]["text"].endswith("five days.")
+    await served.post(f"{base}/documents", id="refunds", text="Refunds take nine days.")
+    assert (await served.post(f"{base}/search", text="refunds")).json()["hits"][0]["text"].endswith("nine days.")
 
 
 async def test_spend_is_the_tenants_own(serve):

@@ -111,7 +111,7 @@ def search(base: str, text: str | None, file: Path | None, top: int, rerank: boo
 
     async def find(backend: "Backend") -> None:
         with progress("Searching", len(rows), prints_rows=True) as advance:
-            async for id, hits in knowledge.search(backend, tenant, base, rows, top, rerank=rerank):
+            async for id, hits in knowledge.search_all(backend, tenant, base, rows, top, rerank=rerank):
                 advance(1)
                 if as_json:
                     found = [{"document_id": h.name, "chunk_id": h.id, "score": h.score, "text": h.text} for h in hits]

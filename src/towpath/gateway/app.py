@@ -41,7 +41,7 @@ def create_app(project: Project, backend: Backend, own_keys: Mapping[str, Caller
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as running:
-            running.callback(desk.close)
+            running.push_async_callback(desk.close)
             for delivery in deliveries:
                 await running.enter_async_context(delivery)
             yield

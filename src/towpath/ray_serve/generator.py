@@ -12,12 +12,13 @@ import ctranslate2  # type: ignore[import-untyped]
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
-from towpath.connectors.embedder import MAX_CHARS_PER_TOKEN, MAX_THREADS
+from towpath.connectors.embedder import MAX_CHARS_PER_TOKEN
 from towpath.connectors.hub import model_file
 from towpath.errors import ProjectError
 from towpath.ray_serve.generator_weights import convert, is_plain_llama
 from towpath.settings.serving import SMALL_CHAT_MODEL
 
+MAX_THREADS = 4
 REVISIONS = {SMALL_CHAT_MODEL: "12fd25f77366fa6b3b4b768ec3050bf629380bac"}
 
 

@@ -23,6 +23,7 @@ from towpath.schemas.public import Request, Result, RunStatus, Status
 from towpath.service import pausing, privacy, runs
 from towpath.service.asking import ID_TAKEN
 from towpath.service.callers import Caller, RefusedError, not_found
+from towpath.service.knowledge import Searching
 from towpath.service.receipts import Receipts
 from towpath.service.run_index import RunIndex
 from towpath.service.submitting import Submitting
@@ -75,15 +76,16 @@ class Desk:
     def __init__(self, project: Project, backend: Backend) -> None:
         self.project, self.backend = project, backend
         self.index, self.receipts = RunIndex(backend), Receipts(backend)
-        self.searching = asyncio.Lock()  # searches that overlapped would each fill a copy of the index
+        self.searching = Searching(backend)
         self._journal = backend.journal()
         self._submitting, self._watching = Submitting(project, backend, self.receipts), Watching(backend)
         self._result_reads = asyncio.Semaphore(RESULT_READS_AT_ONCE)
         self._waiting: Counter[tuple[str, str]] = Counter()
 
-    def close(self) -> None:
+    async def close(self) -> None:
         self._watching.stop()
         self.index.close()
+        await self.searching.aclose()
 
     def agents(self, tenant: str) -> dict[str, Agent]:
         """Those that the tenant can submit to."""

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Response
 from towpath.gateway import models
 from towpath.gateway.access import Operator, Reader, TheDesk
 from towpath.harness.knowledge.changes import Change
-from towpath.service import ingesting, knowledge
+from towpath.service import ingesting
 from towpath.service.callers import RefusedError, not_found
 from towpath.settings.fields import NAME
 
@@ -21,10 +21,9 @@ Base = Annotated[str, Path(pattern=f"^{NAME}$")]
 @router.post("/{base}/search")
 async def search(base: Base, body: models.Query, caller: Reader, desk: TheDesk) -> models.Hits:
     """The chunks that an agent would retrieve."""
-    found = knowledge.search(desk.backend, caller.tenant, base, [("", body.text)], body.top)
+    await desk.searching.keep_up()
     try:
-        async with desk.searching:
-            parts = [part async for _, hits in found for part in hits]
+        parts = await desk.searching.search(caller.tenant, base, body.text, body.top)
     except RefusedError:  # its words are for a terminal, and quote the name
         raise not_found("knowledge base") from None
     return models.Hits(hits=[models.Hit(document_id=p.name, chunk_id=p.id, score=p.score, text=p.text) for p in parts])

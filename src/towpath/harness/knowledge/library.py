@@ -103,6 +103,14 @@ class Library:
             await self._save(view)
             self._stale = ""
 
+    async def keep_up(self) -> None:
+        """As `catch_up`, but it reads nothing where the follower has kept pace."""
+        ends, offsets = await self._log.ends(self._topic), self._opened().feed.offsets
+        if self._stale or any(end != offsets.get(partition, 0) for partition, end in ends.items()):
+            await self.catch_up()
+        else:  # it may have read a record and not yet served it
+            await self._current(settle=True)
+
     async def candidates(
         self, tenant: str, bases: Sequence[str], queries: Sequence[Query], top: int
     ) -> list[list[Part]]:
@@ -208,11 +216,11 @@ class Library:
                 await asyncio.sleep(REBUILD_RETRY_S)
             await asyncio.sleep(NOTICE_POLL_S)
 
-    async def _current(self) -> View:
-        if not self._stale and self._opened().due:
+    async def _current(self, *, settle: bool = False) -> View:
+        if not self._stale and (settle or self._opened().due):
             try:
                 async with self._writing:
-                    if not self._stale and self._opened().due:
+                    if not self._stale and (settle or self._opened().due):
                         await self._opened().settle()
             except TowpathError as error:
                 self._fell_behind(error)
