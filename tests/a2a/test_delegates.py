@@ -10,7 +10,7 @@ from tests.a2a.partners import key_in, partner
 from tests.projects import write_project
 from towpath.connectors.a2a_cards import LIMITS, signed_card, verified
 from towpath.errors import ProjectError
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.teams.remotes import Mandate, RemoteDelegate
 from towpath.harness.tools.definition import ToolContext, ToolError
 from towpath.project import load_project

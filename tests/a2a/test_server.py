@@ -13,7 +13,7 @@ from a2a.utils import errors
 
 from tests.a2a.partners import key_in
 from towpath.connectors.a2a_cards import CARD_HEADER, LIMITS, as_header, signed_card, verified
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.testing import FunctionModel, ScriptedModel, call
 
 State = types.TaskState

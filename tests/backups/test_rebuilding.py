@@ -7,7 +7,7 @@ import pytest
 from towpath.errors import ProjectError, RetryLaterError
 from towpath.harness.delivery import identity
 from towpath.harness.delivery.reset import Reset
-from towpath.harness.guards.finder import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.knowledge.history import read_history
 from towpath.service import api_keys, pausing, privacy, rebuilding, reviews, runs
 from towpath.testing import FunctionModel, ScriptedModel, call

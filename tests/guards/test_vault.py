@@ -9,7 +9,8 @@ from towpath.connectors.store import Store
 from towpath.errors import UnreachableError
 from towpath.harness.guards.finder import Finder
 from towpath.harness.guards.keys import Keys
-from towpath.harness.guards.vault import TOKEN, Vault
+from towpath.harness.guards.reading import TOKEN
+from towpath.harness.guards.vault import Vault
 from towpath.harness.guards.vault_entries import Entries
 from towpath.settings.pii import Pii
 

@@ -10,9 +10,9 @@ import pytest
 from tests.guards.test_name_finding import Tagger
 from tests.guards.test_vault import KEYS, vault_on
 from towpath.errors import ProjectError, UnreachableError
-from towpath.harness.guards.finder import Finder, Found
+from towpath.harness.guards.finder import Finder
 from towpath.harness.guards.keys import Keys
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN, Found
 from towpath.harness.guards.vault_erasure import erasure_of
 from towpath.harness.guards.vault_names import fits, form_of
 from towpath.settings.pii import Pii

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.stages.seen import sent, tool_results, tool_state
-from towpath.harness.guards.finder import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.service import reviews
 from towpath.testing import FunctionModel, call, calls
 

@@ -27,6 +27,9 @@ WRONG_SETTINGS = [
     ("- a", 1, "the file must hold keys"),
     ("\nprefix: ${UNSET}", 2, "${UNSET} is not set; export UNSET"),
     ("stages:\n  infer:\n    partitions: ${UNSET}", 3, "${UNSET} is not set"),
+    ("prefix: a\nblobs: Order #1182 never came", 2, "`#` would cut this value short"),
+    ("blobs: ask in\n  the #billing channel", 2, "`#` would cut this value short"),
+    ("```yaml\nprefix: a\n```", 1, "Markdown fence"),
     ("prefix: a b", 1, "letters, digits"),
     ("stages:\n  infr: {}", 2, "'infer'"),
     ("stages:\n  infer: {partitions: 0}", 2, "`stages.infer.partitions` must be greater than or equal to 1"),
@@ -146,6 +149,12 @@ def test_files_as_people_save_them_load_the_same(folder):
     folder.write("towpath.yml", saved.replace("\n", "\r\n")).write("agents/._a.yaml", b"\x00\x05")
     folder.write("agents/A.YML", "name: a\r\nauthority: Supervised\r\nknowledge: k\r\nlimits: {ttl: 10M, turns: }")
     assert folder.load() == plain
+
+
+@pytest.mark.parametrize("rest", ["a b # a remark", "a b  #1", "'a b' #1", "a #remark", "a # 1 remark"])
+def test_a_comment_that_is_plainly_one_is_left_out(tmp_path, rest):
+    (tmp_path / "towpath.yaml").write_text(f"blobs: {rest}")
+    assert load_settings(tmp_path).blobs in ("a", "a b")
 
 
 def test_scalars_mean_what_they_look_like(folder):

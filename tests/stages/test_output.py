@@ -1,7 +1,7 @@
 import json
 
 from tests.stages.seen import sent
-from towpath.harness.guards.finder import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.testing import FunctionModel, ScriptedModel
 
 DAYS = {"output": {"type": "object", "properties": {"days": {"type": "integer", "minimum": 1}}, "required": ["days"]}}

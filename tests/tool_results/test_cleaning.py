@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.stages.seen import tool_results
 from tests.tool_results.shown import data_in, said_after
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.tools.active_content import inert, inert_json
 from towpath.harness.tools.cleaning import MARGIN_CHARS, cleaned
 from towpath.harness.tools.yaml_results import from_yaml

@@ -7,7 +7,7 @@ import pytest
 from tests.stages.seen import tool_results
 from tests.tool_results.shown import data_in
 from towpath import ToolError
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.tools.entity_state import Record, record_of
 from towpath.service import reviews
 from towpath.testing import FunctionModel, ScriptedModel, call

@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 
 from towpath.agents.definition import Agent, AnswerRules, Delegation
 
+EXECUTOR = ".executor"  # ends the name of the member that does a workflow's work, with its owner's prompt
 WORKFLOW_TOKENS = 400_000  # the default for a run that pays for a whole plan
 
 
@@ -48,7 +49,7 @@ def members_of(agent: Agent, tiers: Container[str]) -> Iterator[Agent]:
         yield member("planner")
     if not workflow.executors:
         alone = {"workflow": None, "critic": None, "output": None, "delegation": Delegation(), "archetype": "executor"}
-        yield agent.model_copy(update={"name": f"{agent.name}.executor", "answer": rules, **alone})
+        yield agent.model_copy(update={"name": agent.name + EXECUTOR, "answer": rules, **alone})
     if not workflow.synthesizer:
         rules = rules.model_copy(update=agent.answer.model_dump(include={"when_unsure", "falling_by"}))
         yield member("synthesizer", answer=rules, output=agent.output)

@@ -11,7 +11,7 @@ from towpath.cli.options import file_option, text_argument
 from towpath.cli.output import counted, emit, inert, json_option, progress, table
 
 if TYPE_CHECKING:
-    from towpath.harness.guards.finder import Found
+    from towpath.harness.guards.reading import Found
     from towpath.settings.project import Settings
 
 ROWS_AT_ONCE = 64

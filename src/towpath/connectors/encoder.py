@@ -7,7 +7,6 @@ import contextlib
 import functools
 import hashlib
 import json
-import os
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
@@ -15,9 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import platformdirs
-
-from towpath.connectors.hub import cached_folder, model_file
+from towpath.connectors.hub import cached_folder, model_file, own_cache
 from towpath.connectors.onnx_runtime import MAX_THREADS, open_session
 from towpath.connectors.rounds import batches_by_length
 from towpath.errors import ProjectError, TowpathError
@@ -147,7 +144,7 @@ def _loaded(model: str | Path, revision: str | None) -> Encoder:
         download = f"; if its download was damaged, delete {cached_folder(model)}" if isinstance(model, str) else ""
         raise ProjectError(
             f"the model {model} does not load ({type(error).__name__}); check that it is a whole classifier, and "
-            f"that {_cache()} can be written{download}"
+            f"that {own_cache()} can be written{download}"
         ) from error
 
 
@@ -172,14 +169,10 @@ def _tokenizer(model: str | Path, revision: str | None) -> "Tokenizer":
     return tokenizer
 
 
-def _cache() -> Path:
-    return Path(os.environ.get("TOWPATH_CACHE_DIR") or platformdirs.user_cache_path("towpath")) / "encoders"
-
-
 def _converted(checkpoint: Path, config: Mapping[str, Any]) -> Path:
     stat = checkpoint.stat()
     name = hashlib.sha256(f"{FORMAT} {checkpoint.resolve()} {stat.st_size} {stat.st_mtime_ns}".encode()).hexdigest()
-    folder = _cache() / name[:24]
+    folder = own_cache() / "encoders" / name[:24]
     if not folder.exists():
         from towpath.connectors.encoder_graph import convert
 

@@ -1,6 +1,7 @@
-"""A model's files, from a folder or from Hugging Face."""
+"""A model's files, from a folder or from Hugging Face, and where downloads are kept."""
 
 import logging
+import os
 from pathlib import Path
 
 from towpath.errors import ProjectError, UnreachableError
@@ -34,6 +35,13 @@ def cached_folder(name: str) -> Path:
     from huggingface_hub import constants
 
     return Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+
+
+def own_cache() -> Path:
+    """For converted models and local servers."""
+    import platformdirs  # the chat image has this module, and not that one
+
+    return Path(os.environ.get("TOWPATH_CACHE_DIR") or platformdirs.user_cache_path("towpath")).absolute()
 
 
 def folder_or_name(model: str, root: Path) -> str | Path:

@@ -8,7 +8,8 @@ import msgspec
 
 from towpath.evals.cases import Call, Case
 from towpath.evals.matching import fits
-from towpath.harness.guards.vault import TOKEN, Vault
+from towpath.harness.guards.reading import TOKEN
+from towpath.harness.guards.vault import Vault
 from towpath.harness.tools.definition import Tool, ToolContext, ToolError
 from towpath.harness.tools.mcp_tools import name_for_models
 from towpath.harness.tools.revealing import reveal_json

@@ -13,7 +13,7 @@ from towpath.connectors.embedder import Embedder
 from towpath.evals.collecting import decisions_in
 from towpath.evals.scoring import ending_of
 from towpath.harness.grounding.marks import MARK
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.models.canary_measures import FEWEST_TO_TEST, Tally, is_shown_below
 from towpath.schemas.envelope import Kind
 from towpath.schemas.public import Status

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from towpath.backend import Backend
 from towpath.evals.cases import Case
 from towpath.evals.variants import teams_of
-from towpath.harness.guards.vault import TOKEN, Tokenised, Vault
+from towpath.harness.guards.reading import TOKEN
+from towpath.harness.guards.vault import Tokenised, Vault
 from towpath.project import Project
 from towpath.settings.evals import KnowledgeFiles
 

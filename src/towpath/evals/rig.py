@@ -18,7 +18,7 @@ from towpath.evals.knowledge import Borrowing, files_for
 from towpath.evals.scoring import ending_of
 from towpath.evals.variants import with_answer_rules
 from towpath.harness.audit.results import encode_public
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.knowledge.opening import embedder_for
 from towpath.harness.models.registry import StandIns
 from towpath.project import Project

@@ -18,7 +18,7 @@ from towpath.harness.grounding.answers import asked_in, passages_in
 from towpath.harness.grounding.citations import citing_one_source
 from towpath.harness.grounding.gate import Finding, Gate
 from towpath.harness.grounding.marks import MARK
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.tools.revealing import reveal_json
 from towpath.schemas.envelope import Ending, Kind, Message, Part, Role
 from towpath.schemas.public import Status

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from towpath.agents.teams import critic_of, owner_of
+from towpath.agents.teams import EXECUTOR, critic_of, owner_of
 from towpath.errors import ProjectError
 from towpath.evals.cases import Case
 from towpath.harness.tools.mcp_tools import name_for_models
 from towpath.project import Project
-from towpath.prompts.approvals import prompt_files, unknown_prompt
+from towpath.prompts.approvals import prompt_file
 from towpath.prompts.blocks import read_prompt
 from towpath.settings.problems import Problems, suggestion
 from towpath.settings.retrieval import Retrieval
@@ -58,7 +58,7 @@ def varied(
 ) -> Project:
     """`model` is a tier or a model. `prompt` replaces other versions of its name, or else the cases' agents' own."""
     asked = {case.agent for case in with_agents(project, cases)}
-    asked |= {f"{name}.executor" for name in asked}  # the member that does a workflow's work with its owner's prompt
+    asked |= {f"{name}{EXECUTOR}" for name in asked}
     team = teams_of(project, cases)
     own = [name for name in team if name in asked]
     if prompt:
@@ -83,9 +83,7 @@ def with_answer_rules(project: Project, names: Collection[str], **keys: object) 
 
 
 def _with_prompt(project: Project, ref: str, team: list[str], own: list[str]) -> Project:
-    file = prompt_files(project.root).get(ref)
-    if file is None:
-        raise ProjectError(unknown_prompt(project.root, ref))
+    file = prompt_file(project.root, ref)
     users = [name for name, had in project.prompts.items() if had.ref.partition("@")[0] == ref.partition("@")[0]]
     if users and not set(users) & set(team):
         raise ProjectError(f"no case reaches `{users[0]}`, the agent that {ref} is for; add cases for it")

@@ -9,6 +9,7 @@ from typing import Any
 import httpx2
 import jwt
 
+from towpath.connectors.outbound import httpx_options
 from towpath.errors import UnreachableError
 from towpath.service.callers import Caller
 from towpath.service.reviews import MAX_NAME_CHARS
@@ -65,9 +66,10 @@ class Tokens:
         return self._keys.get(key_id)
 
     async def _fetch(self) -> None:
+        url = self._settings.jwks_url
         try:
-            async with asyncio.timeout(FETCH_LIMIT_S), httpx2.AsyncClient() as client:
-                reply = (await client.get(self._settings.jwks_url)).raise_for_status()
+            async with asyncio.timeout(FETCH_LIMIT_S), httpx2.AsyncClient(**httpx_options(url)) as client:
+                reply = (await client.get(url)).raise_for_status()
             keys = jwt.PyJWKSet.from_dict(reply.json()).keys
         except (httpx2.HTTPError, TimeoutError, jwt.PyJWTError, ValueError, AttributeError):
             return

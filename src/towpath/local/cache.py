@@ -1,15 +1,14 @@
 """Folders in the user's cache that are filled once and shared by every project."""
 
-import os
 import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import filelock
-import platformdirs
 from rich.console import Console
 
+from towpath.connectors.hub import own_cache
 from towpath.errors import ProjectError
 
 FILL_WAIT_LIMIT_S = 1800
@@ -22,8 +21,7 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
 
     It is filled in place and then marked, not renamed, because what goes in it records its own path.
     """
-    root = Path(os.environ.get("TOWPATH_CACHE_DIR") or platformdirs.user_cache_path("towpath")).absolute()
-    folder = root / "servers" / name
+    folder = own_cache() / "servers" / name
     complete = folder / ".complete"
     if complete.exists():
         return folder

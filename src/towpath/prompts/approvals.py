@@ -61,6 +61,12 @@ def prompt_files(root: Path) -> dict[str, Path]:
     return {ref: file for ref, file in files.items() if re.fullmatch(PROMPT_REF, ref)}
 
 
+def prompt_file(root: Path, ref: str) -> Path:
+    if (file := prompt_files(root).get(ref)) is None:
+        raise ProjectError(unknown_prompt(root, ref))
+    return file
+
+
 def unknown_prompt(root: Path, ref: str) -> str:
     remedy = f"write prompts/{ref.replace('@', '/')}.md" if "@" in ref else "name it as NAME@VERSION"
     return f"unknown prompt `{ref}`; {suggestion(ref, prompt_files(root), remedy)}"
@@ -94,10 +100,7 @@ def person(name: str) -> str:
 
 def approve(root: Path, ref: str, by: str, *, second: bool = False) -> Approved:
     """Approving a text again changes nothing, unless it is the second approval that its Rules wait for."""
-    file = prompt_files(root).get(ref)
-    if file is None:
-        raise ProjectError(unknown_prompt(root, ref))
-    prompt, by, approvals = _read(root, ref, file), person(by), _approvals(root)
+    prompt, by, approvals = _read(root, ref, prompt_file(root, ref)), person(by), _approvals(root)
     approval, now = approvals.get(ref), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
     if approval is None or approval.hash != prompt.hash:
         if second:

@@ -18,8 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-import platformdirs
-
+from towpath.connectors.hub import own_cache
 from towpath.errors import ProjectError, TowpathError
 from towpath.local.process import Child
 from towpath.ray_serve import door
@@ -57,7 +56,6 @@ def environment(home: Path, key: str) -> dict[str, str]:
     """None of the user's own RAY_ variables is passed on, since one could undo the rest."""
     from huggingface_hub import constants
 
-    cache = os.environ.get("TOWPATH_CACHE_DIR") or platformdirs.user_cache_path("towpath")
     return {
         **{name: value for name, value in os.environ.items() if not name.startswith("RAY_")},
         **QUIET,
@@ -72,7 +70,7 @@ def environment(home: Path, key: str) -> dict[str, str]:
         door.KEY_VARIABLE: key,
         # What is found from the real home folder.
         "HF_HOME": str(Path(constants.HF_HOME).absolute()),
-        "TOWPATH_CACHE_DIR": str(Path(cache).absolute()),
+        "TOWPATH_CACHE_DIR": str(own_cache()),
         "PYTHONUSERBASE": site.getuserbase(),
     }
 

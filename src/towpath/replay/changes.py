@@ -12,12 +12,11 @@ from towpath.agents.teams import members_of, with_archetype
 from towpath.errors import ProjectError
 from towpath.harness.context.setups import Setup
 from towpath.project import Project, prompt_of, tier_problems
-from towpath.prompts.approvals import approved_prompt, prompt_files, unknown_prompt
+from towpath.prompts.approvals import approved_prompt, prompt_file, prompt_files
 from towpath.prompts.blocks import Prompt, read_prompt
 from towpath.replay.scratch import agent_in
 from towpath.settings.files import YamlFile
 
-EXECUTOR = ".executor"  # the member that does a workflow's work, with its owner's prompt
 _SETTLED_BY_THE_RECORDING = ("knowledge", "retrieval", "examples", "memory")
 
 
@@ -78,7 +77,5 @@ def without_effect(had: Setup, new: Setup) -> Iterator[str]:
 
 
 def _read(root: Path, ref: str, approved: bool) -> Prompt:
-    file = prompt_files(root).get(ref)
-    if file is None:
-        raise ProjectError(unknown_prompt(root, ref))
+    file = prompt_file(root, ref)
     return approved_prompt(root, ref, file) if approved else read_prompt(root, file, ref)

@@ -16,7 +16,7 @@ from towpath.harness.models.dispatch import Answer, Dispatcher
 from towpath.harness.models.reasoning import Reasoning
 from towpath.project import Project
 from towpath.replay.differences import Difference, compared, described, in_message, in_value
-from towpath.replay.playing import Played, agent_of, at_its_start, play, setup_of, side_by_side
+from towpath.replay.playing import Played, at_its_start, play, setup_of, side_by_side
 from towpath.replay.scratch import Scratch, open_scratch
 from towpath.replay.stand_ins import on_tape
 from towpath.replay.tape import BY_A_MODEL, Tape, UnrecordedError
@@ -86,7 +86,7 @@ def _checked(task: Task, status: str, outcome: Outcome, why: str = "", differenc
 
 async def _replayed(recording: Recording, ending: Ending, scratch: Scratch, blobs: Blobs) -> Played:
     task = recording.task
-    services, setup = await scratch.under(agent_of(task), await setup_of(task, blobs))
+    services, setup = await scratch.under(task.set_up_as, await setup_of(task, blobs))
     envelope, tape = at_its_start(recording, replace(task, setup=setup), services)
     was_refused = ending.status == Status.REFUSED and not ending.error
     model = _RecordedModel(tape, was_refused)

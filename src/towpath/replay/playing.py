@@ -31,11 +31,6 @@ class Played(NamedTuple):
     halt: HaltError | None = None
 
 
-def agent_of(task: Task) -> str:
-    """A helper's run is under its agent's set-up."""
-    return task.agent.partition("/")[0]
-
-
 async def setup_of(task: Task, blobs: Blobs) -> Setup:
     try:
         return msgspec.json.decode(await blobs.get(task.setup), type=Setup)

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from towpath.harness.context.transcripts import last_calls
 from towpath.harness.delivery.journal import Journal, Reply
-from towpath.harness.guards.vault import TOKEN, Vault
+from towpath.harness.guards.reading import TOKEN
+from towpath.harness.guards.vault import Vault
 from towpath.harness.memory.notes import write_note
 from towpath.harness.review.decisions import Decisions, answer_in_question
 from towpath.harness.review.track_record import TrackRecord

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from towpath.agents.teams import EXECUTOR
 from towpath.connectors.chat import ChatReply, ChatRequest
 from towpath.errors import ProjectError
 from towpath.harness.context.setups import Setup
@@ -17,7 +18,7 @@ from towpath.harness.models.prices import usage_of
 from towpath.harness.models.registry import StandIns
 from towpath.harness.teams.reports import report_of
 from towpath.project import Project
-from towpath.replay.changes import EXECUTOR, Change, without_effect
+from towpath.replay.changes import Change, without_effect
 from towpath.replay.comparisons import Comparison, Side, Verdict, weighed
 from towpath.replay.playing import RUN_LIMIT_MS, Played, at_its_start, play, setup_of, side_by_side
 from towpath.replay.purse import PaidModel, Purse

@@ -226,6 +226,11 @@ class Task(Wire, frozen=True, kw_only=True):
     max_cost_micros: int = 0  # 0: no limit
     authors: tuple[str, ...] = ()  # keyed: the gateway's callers whose requests led to it
 
+    @property
+    def set_up_as(self) -> str:
+        """A helper, named AGENT/JOB, runs under its agent's set-up and budget."""
+        return self.agent.partition("/")[0]
+
 
 class Envelope(Wire, frozen=True, kw_only=True):
     task: Task

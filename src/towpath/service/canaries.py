@@ -11,7 +11,7 @@ from towpath.harness.delivery.status import moment
 from towpath.harness.models.canary_book import RUNNING, SHARES, Canary, CanaryBook, Event
 from towpath.harness.models.canary_measures import Comparison, unmet
 from towpath.project import Project
-from towpath.prompts.approvals import approved_prompt, person, prompt_files, unknown_prompt
+from towpath.prompts.approvals import approved_prompt, person, prompt_file
 from towpath.settings.problems import suggestion
 
 
@@ -112,9 +112,7 @@ def candidate_for(project: Project, name: str, prompt: str, model: str) -> Candi
         raise ProjectError(f"unknown agent `{name}`; {suggestion(name, project.agents, '')}")
     if model:
         return _with_model(project, name, model)
-    file = prompt_files(project.root).get(prompt)
-    if file is None:
-        raise ProjectError(unknown_prompt(project.root, prompt))
+    file = prompt_file(project.root, prompt)
     agent = project.agents[name].model_copy(update={"prompt": prompt})
     setup = project.setup_of(agent, approved_prompt(project.root, prompt, file))
     return Candidate(setup, f"set `prompt: {prompt}` in the file of agent `{name}`")

@@ -32,6 +32,8 @@ S = TypeVar("S", bound=Section)
 
 _TAG = "tag:yaml.org,2002:"
 _VARIABLE = re.compile(r"\$(\$?)\{([^}]*)\}")
+# As in "Order #1182" or "ask in #billing". Any other `#` after a value is taken for the comment that YAML says it is.
+_CUTS_A_WORD, _CUTS_PROSE = re.compile(r" #\d"), re.compile(r" #(?:\S| \d)")
 _NO_BREAK_SPACE = "has a no-break space, as text copied from a web page does; use plain spaces"
 _REMEDIES = {
     "missing": "is missing; add it",
@@ -158,6 +160,9 @@ class YamlFile:
             return self._mapping(node, keys, level)
         if isinstance(node, SequenceNode):
             return [self._plain(item, (*keys, index), level + 1) for index, item in enumerate(node.value)]
+        if isinstance(node, ScalarNode) and _is_cut_by_a_comment(node):
+            remedy = "put the value in quotes, or two spaces before a comment"
+            self._problems.add(self._on_line(node.end_mark.line + 1, f"`#` would cut this value short; {remedy}"))
         if node.tag == _TAG + "null":
             return None
         if node.tag == _TAG + "bool":
@@ -250,6 +255,13 @@ def _line(node: Node) -> int:
     return int(node.start_mark.line) + 1
 
 
+def _is_cut_by_a_comment(node: ScalarNode) -> bool:
+    if node.style or not node.value:
+        return False
+    cut = _CUTS_PROSE if " " in node.value else _CUTS_A_WORD
+    return cut.match(node.end_mark.buffer, node.end_mark.pointer) is not None
+
+
 def _adjoins(key: Node, value: Node) -> bool:
     """Whether a key has no colon after it."""
     return not key.end_mark.buffer[key.end_mark.pointer : value.end_mark.pointer + 1].lstrip().startswith(":")
@@ -263,6 +275,8 @@ def _syntax_problem(error: MarkedYAMLError, text: str) -> tuple[int, str]:
     for number in (line, line - 1):  # after a colon, one is noticed a line late
         if "\u00a0" in "".join(text.split("\n")[number - 1 : number]):
             return number, _NO_BREAK_SPACE
+    if source.startswith("```"):
+        return line, "has a Markdown fence; remove the lines that start with ```"
     if "\t" in source:
         return line, "has a tab; use spaces"
     if "single document" in (error.context or ""):

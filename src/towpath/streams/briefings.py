@@ -49,7 +49,7 @@ class Briefings:
     async def of(self, task: Task) -> Briefs:
         briefs = self._known.get(task.setup)
         if briefs is None:
-            agent = task.agent.partition("/")[0]
+            agent = task.set_up_as
             if agent not in self.current:
                 raise unknown_agent(agent)
             setup = msgspec.json.decode(await self._blobs.get(task.setup or self.current[agent]), type=Setup)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from towpath.connectors.blobs import Blobs
 from towpath.connectors.log import MAX_RECORD_BYTES, Record
-from towpath.errors import StepError, place_of
+from towpath.errors import ProjectError, StepError, place_of
 from towpath.harness.delivery.status import moment
 from towpath.harness.guards.keys import Keys
 from towpath.schemas.envelope import Ending, Envelope
@@ -27,7 +27,8 @@ log = logging.getLogger("towpath")
 def as_step_error(error: Exception, stage: str) -> StepError:
     if isinstance(error, StepError):
         return error
-    log.error("%s raised %s%s", stage, type(error).__name__, place_of(error))
+    detail = f": {error}" if isinstance(error, ProjectError) else place_of(error)  # only ours quote no content
+    log.error("%s raised %s%s", stage, type(error).__name__, detail)
     return StepError("internal", f"{stage} raised {type(error).__name__}; the worker's log says where")
 
 

@@ -235,7 +235,7 @@ class Intake:
         task, attempt = failed.task, failed.task.attempt + 1
         run_id = identity.run_id(services.keys, task.tenant, task.request_id, task.position, attempt)
         # With today's prompt and routing, since a change to those may be the remedy.
-        setup = services.briefings.current.get(task.agent.partition("/")[0], "")
+        setup = services.briefings.current.get(task.set_up_as, "")
         linked = replace(task, run_id=run_id, attempt=attempt, follows=task.run_id, setup=setup, canary="")
         linked = replace(linked, traceparent=onward(task).get("traceparent", ""))
         return await self._claim(replace(failed, task=linked, version=0, retries=0, note=""), "redrive")

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import msgspec
 
 from towpath.agents.definition import Agent, Workflow
-from towpath.agents.teams import critic_of
+from towpath.agents.teams import EXECUTOR, critic_of
 from towpath.harness.context.transcripts import question_of
 from towpath.harness.grounding.abstentions import ABSTENTION
 from towpath.harness.teams.critiques import Critique, question_for_critic, read_critique, with_agreement
@@ -51,7 +51,7 @@ class _Phases:
 
     def __init__(self, crew: Crew, agent: Agent, workflow: Workflow, agents: Mapping[str, Agent]) -> None:
         self._crew, self._agent, self._workflow = crew, agent, workflow
-        self._executors = {name: agents[name].description for name in workflow.executors or [f"{agent.name}.executor"]}
+        self._executors = {name: agents[name].description for name in workflow.executors or [agent.name + EXECUTOR]}
         self._question = question_of(crew.messages)
         self._memory = tuple(message for message in crew.messages if message.role in _REMEMBERED)
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from towpath.connectors.blobs import Blobs
 from towpath.connectors.codec import Codec
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.schemas.envelope import Envelope, Kind, Message, Part, Role, Segment
 
 INLINE_CHARS = 24_000

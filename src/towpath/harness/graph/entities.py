@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from towpath.harness.guards.finder import TOKEN
+from towpath.harness.guards.reading import TOKEN
 
 MAX_NAME_CHARS = 80
 MAX_NAME_WORDS = 5

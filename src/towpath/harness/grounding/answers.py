@@ -15,7 +15,7 @@ from towpath.harness.grounding.gate import Claim, Finding, Gate
 from towpath.harness.grounding.statements import ASSERTS, Statement, statements, with_marks_inside
 from towpath.harness.grounding.wording import Wording
 from towpath.harness.grounding.words import VAGUE, terms_in
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.knowledge.sentences import sentences
 from towpath.schemas.envelope import Ending, Kind, Layout, Message, Role
 from towpath.schemas.public import Status

@@ -11,7 +11,7 @@ from towpath.harness.grounding.records import Row, rows_in
 from towpath.harness.grounding.statements import statements
 from towpath.harness.grounding.tables import Table
 from towpath.harness.grounding.wording import PRONOUN, Wording
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.knowledge.sentences import sentences
 from towpath.schemas.envelope import Citation
 

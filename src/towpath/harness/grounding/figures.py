@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 
 Figure = frozenset[str]  # its possible readings: 1,250 is a thousand and more in London, and under two in Paris
 

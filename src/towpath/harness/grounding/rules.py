@@ -13,7 +13,7 @@ from towpath.harness.grounding.records import Field, Row
 from towpath.harness.grounding.statements import Statement
 from towpath.harness.grounding.wording import PRONOUN, RECORD_KINDS, Wording, with_placeholders
 from towpath.harness.grounding.words import VAGUE
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.schemas.envelope import Citation
 
 MAX_CLAIM_CHARS = 700  # with its premise it must fit the model's window, which would cut off the rest unread

@@ -15,7 +15,7 @@ from pydantic_core import ErrorDetails
 from referencing import Registry
 
 from towpath.harness.grounding.json_replies import compact
-from towpath.harness.guards.finder import TOKEN
+from towpath.harness.guards.reading import TOKEN
 
 Check = Callable[[Any], Iterable[str]]
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from towpath.harness.grounding.marks import MARK, labels_in
 from towpath.harness.grounding.wording import Wording
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.knowledge.sentences import sentences
 
 Kind = Literal[

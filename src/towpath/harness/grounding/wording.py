@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from towpath.harness.grounding.figures import Figure, days_in, readings_in, split_figures, with_dates_in_words
 from towpath.harness.grounding.words import stems_in
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN, kind_of
 
 NAME_CHARS = 4
 
@@ -163,7 +163,7 @@ def with_placeholders(*texts: str) -> list[str]:
 
     def placeholder(token: re.Match[str]) -> str:
         rounds, letter = divmod(len(seen), len(string.ascii_uppercase))
-        kind = token[0][1:].rpartition("_")[0].title()
+        kind = kind_of(token[0]).title()
         return seen.setdefault(token[0], f"{kind} {string.ascii_uppercase[letter]}{rounds or ''}")
 
     return [TOKEN.sub(placeholder, text) for text in texts]

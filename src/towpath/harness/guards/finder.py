@@ -11,10 +11,8 @@ from towpath.connectors.hub import folder_or_name
 from towpath.connectors.names import NameModel, Place
 from towpath.harness.guards import rules
 from towpath.harness.guards.names import Names, Tagger, capitalised, declared, normal, pieces, with_other_mentions
-from towpath.harness.guards.reading import TOKEN, Found, Reading
+from towpath.harness.guards.reading import Found, Reading
 from towpath.settings.pii import Pii
-
-__all__ = ["TOKEN", "Finder", "Found", "find"]
 
 T = TypeVar("T")
 

@@ -21,6 +21,10 @@ class Found(NamedTuple):
     normal: str  # the same for every way to write it
 
 
+def kind_of(token: str) -> str:
+    return token[1:].rpartition("_")[0]
+
+
 class Reading:
     """A token and a finding are masked alike, so a text reads the same before and after it is tokenised."""
 

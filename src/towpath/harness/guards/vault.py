@@ -4,14 +4,13 @@ import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from towpath.harness.guards.finder import TOKEN, Finder, Found
+from towpath.harness.guards.finder import Finder
 from towpath.harness.guards.labels import label_before
 from towpath.harness.guards.names import normal
+from towpath.harness.guards.reading import TOKEN, Found
 from towpath.harness.guards.vault_entries import Entries, Entry
 from towpath.harness.guards.vault_mentions import Known, Mentions
 from towpath.harness.guards.vault_names import PERSON, fits, form_of
-
-__all__ = ["TOKEN", "Tokenised", "Vault"]
 
 MAX_TRIED_CHARS = 8000  # of a request, in which names are looked up
 MAX_TRIED_NAMES = 48

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from towpath.harness.guards.finder import TOKEN, find
+from towpath.harness.guards.finder import find
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.guards.vault_entries import LONGER, SAME, Entries, Entry, plain_form
 from towpath.harness.guards.vault_names import PERSON, form_of, short_forms
 

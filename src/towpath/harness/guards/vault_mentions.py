@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from towpath.harness.guards.finder import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.guards.vault_names import PERSON, TITLES, WORD, folded, form_of, short_forms, words_of
 
 _PIECE = re.compile(rf"(?P<token>{TOKEN.pattern})|{WORD.pattern}")

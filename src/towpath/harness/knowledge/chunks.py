@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from towpath.harness.guards.finder import TOKEN
+from towpath.harness.guards.reading import TOKEN, kind_of
 from towpath.harness.knowledge.files import SourceDocument
 from towpath.harness.knowledge.sentences import Span, sentence_spans
 
@@ -25,7 +25,7 @@ MAX_VAULT_TOKEN_CHARS = 64
 
 def for_embedding(text: str) -> str:
     """The text with each vault token reduced to its kind: random digits are noise to a model. BM25 keeps them."""
-    return TOKEN.sub(lambda token: token[0][1:].rpartition("_")[0].lower(), text)
+    return TOKEN.sub(lambda token: kind_of(token[0]).lower(), text)
 
 
 @dataclass(frozen=True)

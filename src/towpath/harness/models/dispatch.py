@@ -167,4 +167,4 @@ class Dispatcher:
 
 def _spender(task: Task, model: str) -> Spender:
     """A helper's calls are its agent's."""
-    return Spender(task.tenant, task.agent.partition("/")[0], model)
+    return Spender(task.tenant, task.set_up_as, model)

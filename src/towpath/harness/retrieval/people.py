@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from towpath.harness.guards.vault import TOKEN, Vault, with_values
+from towpath.harness.guards.reading import TOKEN
+from towpath.harness.guards.vault import Vault, with_values
 from towpath.harness.guards.vault_entries import LONGER, SAME, Entry
 from towpath.harness.guards.vault_names import PERSON, fits, other_number, resembles, short_forms, words_of
 from towpath.harness.retrieval.query import analyse, key_terms

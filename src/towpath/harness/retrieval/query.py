@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from towpath.connectors.qdrant_edge import terms
-from towpath.harness.guards.finder import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.knowledge.sentences import sentences
 
 MAX_QUERY_CHARS = 8000

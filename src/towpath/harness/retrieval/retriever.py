@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from towpath.connectors.embedder import Embedder
 from towpath.connectors.reranker import Reranker
-from towpath.harness.guards.finder import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.knowledge.chunks import for_embedding
 from towpath.harness.knowledge.library import Library
 from towpath.harness.retrieval.caches import HitCache, VectorCache, VerdictCache

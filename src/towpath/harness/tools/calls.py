@@ -17,8 +17,9 @@ from towpath.harness.delivery import identity
 from towpath.harness.delivery.interrupts import Interrupts
 from towpath.harness.delivery.journal import LEASE_S, Journal, Reply
 from towpath.harness.guards.keys import Keys
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.guards.screen import Screen
-from towpath.harness.guards.vault import TOKEN, Vault
+from towpath.harness.guards.vault import Vault
 from towpath.harness.telemetry import traces
 from towpath.harness.tools.active_content import inert_json
 from towpath.harness.tools.cleaning import cleaned

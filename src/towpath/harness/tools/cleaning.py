@@ -8,8 +8,9 @@ import asyncio
 import re
 from typing import NamedTuple
 
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.guards.screen import Screen
-from towpath.harness.guards.vault import TOKEN, Vault
+from towpath.harness.guards.vault import Vault
 from towpath.harness.tools.active_content import inert, inert_json
 from towpath.harness.tools.structure import JSON_STRING, SMALL_CHARS, from_json, table_in, to_json
 from towpath.harness.tools.tokenising import tokenised

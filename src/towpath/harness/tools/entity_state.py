@@ -14,7 +14,7 @@ from pydantic import Field
 
 from towpath.connectors.store import Store
 from towpath.harness.guards.keys import Keys
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.tools.definition import ToolError, tool
 
 MAX_VALUE_CHARS = 3500  # so that a reader is shown all of it

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from towpath.errors import ProjectError
+from towpath.settings.files import write_whole
 
 FOLDER = "mcp"
 VERSION = 1
@@ -71,15 +72,10 @@ def read_manifest(root: Path, server: str) -> Manifest:
 
 
 def write_manifest(root: Path, manifest: Manifest) -> None:
-    name = file_of(manifest.server)
     text = _shown({"version": VERSION, "hash": manifest.hash, "tools": manifest.tools}) + "\n"
     if len(text) > MAX_FILE_MB << 20:
         raise ProjectError(f"the tools of `{manifest.server}` take over {MAX_FILE_MB} MB; have it offer fewer")
-    try:
-        (root / FOLDER).mkdir(exist_ok=True)
-        (root / name).write_text(text, encoding="ascii", newline="\n")
-    except OSError as error:
-        raise ProjectError(f"{name} cannot be written ({error.strerror}); check its folder") from None
+    write_whole(root / file_of(manifest.server), text.encode("ascii"))
 
 
 def _shown(value: object) -> str:

@@ -16,7 +16,7 @@ from towpath.connectors.store import Store
 from towpath.harness.context.fences import fence
 from towpath.harness.context.transcripts import question_of
 from towpath.harness.guards.keys import Keys
-from towpath.harness.guards.vault import TOKEN
+from towpath.harness.guards.reading import TOKEN, kind_of
 from towpath.harness.tools import key_paths
 from towpath.harness.tools.structure import from_json, table_in, to_json
 from towpath.schemas.envelope import Message, Part, Role, Task
@@ -110,7 +110,7 @@ class PastChoices:
     def _key(self, one: Large) -> str:
         """Requests have one intent if they differ only in case, punctuation, people, and numbers that name no key."""
         shape = "\n".join(one.sizes)
-        words = _WORD.findall(TOKEN.sub(lambda token: token[0][1:].rpartition("_")[0], self.request).casefold())
+        words = _WORD.findall(TOKEN.sub(lambda token: kind_of(token[0]), self.request).casefold())
         intent = " ".join("0" if word.isdecimal() and word not in shape else word for word in words)
         parts = (self.task.tenant, self.task.agent, one.result.name, shape, intent)
         return f"{self.store.prefix}keys:1:{self.keys.digest('keys', *(part.encode() for part in parts))}"

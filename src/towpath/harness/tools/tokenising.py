@@ -2,7 +2,8 @@
 
 import re
 
-from towpath.harness.guards.vault import TOKEN, Tokenised, Vault
+from towpath.harness.guards.reading import TOKEN
+from towpath.harness.guards.vault import Tokenised, Vault
 from towpath.harness.tools.structure import JSON_STRING, from_json, to_json
 
 _BARE_TOKEN = re.compile(rf"{JSON_STRING.pattern}|([-+.\deE]*+(?:{TOKEN.pattern}[-+.\deE]*+)++)|[-+.\deE]++")
