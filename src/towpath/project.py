@@ -9,7 +9,7 @@ from typing import Any
 from towpath.agents.authority import VERDICTS
 from towpath.agents.definition import Agent
 from towpath.agents.references import team_notes, team_problems
-from towpath.agents.teams import members_of, owner_of, with_archetype
+from towpath.agents.teams import members_of, with_archetype
 from towpath.errors import ProjectError
 from towpath.harness.context.briefs import LOW_TIER
 from towpath.harness.context.setups import Rung, Setup
@@ -26,6 +26,7 @@ from towpath.prompts.approvals import DEFAULT_PROMPT, approved_prompt, prompt_fi
 from towpath.prompts.blocks import Prompt, read_prompt
 from towpath.prompts.shipped import shipped_prompt
 from towpath.settings import consistency
+from towpath.settings.fields import owner_of
 from towpath.settings.files import YAML_SUFFIXES, Keys, YamlFile
 from towpath.settings.loading import STATE_FOLDER, read_settings, settings_file
 from towpath.settings.models import ModelSettings

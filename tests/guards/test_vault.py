@@ -110,6 +110,18 @@ async def test_metadata_changes_only_where_it_is_personal(vault):
     assert value == plain | personal
 
 
+@pytest.mark.parametrize(
+    "value",
+    [{"n": 4111111111111111.0}, {"phone": 4155552671.0}, {"password": 1234.5}, {"passwords": ["hunter2x"]}],
+    ids=str,
+)
+async def test_metadata_is_tokenised_whatever_its_json_type(vault, value):
+    plain = {"shard": 4155552671.0, "at": 51.5073509, "huge": 1e300, "tokens": ["a", "b"]}
+    changed, (token,) = await vault.tokenise_json("acme", plain | value)
+    [(key, was)] = value.items()
+    assert json.dumps(changed) == json.dumps(plain | {key: [token] if isinstance(was, list) else token})
+
+
 async def test_keys_that_share_a_token_lose_no_entry(vault):
     changed, (token,) = await vault.tokenise_json("acme", {"ada@example.com": 1, "ADA@example.com": 2})
     assert changed == {token: 1, f"{token} (2)": 2}

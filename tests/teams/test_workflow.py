@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.projects import write_project
+from tests.projects import UNREACHED_MODEL, write_project
 from tests.teams.conftest import plain, role_of, told
 from towpath.project import load_project
 from towpath.service import reviews
@@ -50,6 +50,14 @@ async def test_the_synthesizers_citations_lead_to_the_original_evidence(team):
     assert [role_of(request) for request in h.requests] == ["planner", "executor", "executor", "critic", "synthesizer"]
     assert {(one.document_id, one.quote) for one in result.citations} == set(FACTS.items())
     assert {signal.name: signal.value for signal in (await h.decision(result)).ending.signals}["critic"] == 1
+
+
+async def test_an_agents_budget_covers_its_members(team):
+    models = {"main": UNREACHED_MODEL | {"price": {"input": 1000, "output": 1000}}}
+    h = await team(scripted(), SHOP, documents=FACTS, models=models, budgets={"b": {"dollars": 0.01, "agent": "shop"}})
+    result = await h.ask("shop", "Refunds and shipping?")
+
+    assert result.status != "answered" and [role_of(request) for request in h.requests] == ["planner"]
 
 
 async def test_the_critic_sends_back_only_what_failed_and_what_rested_on_it(team):

@@ -13,10 +13,6 @@ EXECUTOR = ".executor"  # ends the name of the member that does a workflow's wor
 WORKFLOW_TOKENS = 400_000  # the default for a run that pays for a whole plan
 
 
-def owner_of(name: str) -> str:
-    return name.partition(".")[0]
-
-
 def with_archetype(agent: Agent, tiers: Container[str], otherwise: tuple[str, ...] = ("standard",)) -> Agent:
     """What its file says stands. An archetype's tier is taken only where the project has it."""
     given = agent.model_dump(exclude_unset=True)

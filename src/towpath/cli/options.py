@@ -39,7 +39,7 @@ def user_name() -> str:
 file_option = click.option(
     "--file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="JSON Lines, each with `id` and `text`.",
+    help="JSON Lines, CSV or TSV, with `id` and `text` in each row.",
 )
 text_argument = click.argument("text", required=False, callback=not_blank)
 tenant_option = click.option(

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from towpath.agents.teams import owner_of
 from towpath.connectors.serving_wire import path_of
 from towpath.deploy import naming
 from towpath.deploy.secrets import variables_in
@@ -16,6 +15,7 @@ from towpath.deploy.settings import Deployed
 from towpath.errors import ProjectError
 from towpath.project import load_project, read_agents
 from towpath.ray_serve.config import CHAT, Models, routes_for, vllm_config
+from towpath.settings.fields import owner_of
 from towpath.settings.files import YamlFile
 from towpath.settings.loading import settings_file
 from towpath.settings.problems import Problems

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from towpath.agents.teams import EXECUTOR, critic_of, owner_of
+from towpath.agents.teams import EXECUTOR, critic_of
 from towpath.errors import ProjectError
 from towpath.evals.cases import Case
 from towpath.harness.tools.mcp_tools import name_for_models
 from towpath.project import Project
 from towpath.prompts.approvals import prompt_file
 from towpath.prompts.blocks import read_prompt
+from towpath.settings.fields import owner_of
 from towpath.settings.problems import Problems, suggestion
 from towpath.settings.retrieval import Retrieval
 

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 
 from towpath.agents.definition import Agent
-from towpath.agents.teams import members_of, owner_of
+from towpath.agents.teams import members_of
 from towpath.app import open_services
 from towpath.backend import Backend, open_codec
 from towpath.connectors.blobs import Blobs
@@ -28,6 +28,7 @@ from towpath.harness.memory.notes import tools_of
 from towpath.harness.models.registry import KEYLESS, ModelRegistry, StandIns
 from towpath.project import Project
 from towpath.schemas.envelope import Envelope, Message
+from towpath.settings.fields import owner_of
 from towpath.settings.models import ModelSettings
 from towpath.settings.spending import ResponseCache
 from towpath.streams.briefings import CACHED_SETUPS, Briefings

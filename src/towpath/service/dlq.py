@@ -14,6 +14,7 @@ from towpath.errors import ProjectError, StepError
 from towpath.schemas.records import DeadLetter
 from towpath.service.reading import values
 from towpath.service.runs import SHORTEST_PREFIX
+from towpath.settings.fields import owner_of
 from towpath.streams.dead_letters import opened
 
 REDRIVES_AT_ONCE = 500
@@ -33,7 +34,7 @@ class Selection:
         return (
             (not self.ids or any(_names(name, letter) for name in self.ids))
             and self.code in (None, letter.code)
-            and self.agent in (None, letter.agent)
+            and self.agent in (None, letter.agent, owner_of(letter.agent))
             and self.tenant in (None, letter.tenant)
             and (self.since is None or letter.at >= self.since)
         )

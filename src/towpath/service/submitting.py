@@ -7,7 +7,6 @@ import msgspec
 from msgspec.structs import replace
 
 from towpath.agents.definition import Agent
-from towpath.agents.teams import owner_of
 from towpath.backend import Backend
 from towpath.connectors.log import MAX_RECORD_BYTES, Headers
 from towpath.errors import ProjectError, StepError
@@ -22,6 +21,7 @@ from towpath.schemas.public import Request
 from towpath.service.asking import ID_TAKEN, ordering_key, source_for
 from towpath.service.callers import Caller, RefusedError
 from towpath.service.receipts import Receipts
+from towpath.settings.fields import owner_of
 from towpath.settings.sources import Source
 
 

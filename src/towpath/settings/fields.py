@@ -75,6 +75,11 @@ def has_scheme(url: str, *schemes: str) -> bool:
         return False
 
 
+def owner_of(agent: str) -> str:
+    """A team's member is named OWNER.ROLE, and a helper AGENT/JOB. Settings name only their owner."""
+    return agent.partition("/")[0].partition(".")[0]
+
+
 def is_in_the_clear(url: str) -> bool:
     parts = urlsplit(url)
     return parts.scheme != "https" and parts.hostname not in ("localhost", "127.0.0.1", "::1")

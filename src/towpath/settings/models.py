@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field, SecretStr, field_validator
 
-from towpath.settings.fields import Name, Seconds, Section, Url
+from towpath.settings.fields import Name, Seconds, Section, Url, owner_of
 
 
 class Price(Section):
@@ -84,7 +84,7 @@ class ModelSettings(Section):
     """A date, for your records too."""
 
     def serves(self, agent: str) -> bool:
-        return self.agents is None or agent.partition(".")[0] in self.agents
+        return self.agents is None or owner_of(agent) in self.agents
 
     @property
     def in_cloud(self) -> bool:

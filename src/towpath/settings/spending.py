@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from towpath.settings.fields import Name, Seconds, Section
+from towpath.settings.fields import Name, Seconds, Section, owner_of
 from towpath.settings.files import Keys
 from towpath.settings.problems import suggestion
 
@@ -23,7 +23,7 @@ class Budget(Section):
     tenant: Name | None = None
     """Covers only this tenant's calls."""
     agent: Name | None = None
-    """Covers only this agent's calls."""
+    """Covers only this agent's calls, with those of the members that `critic` and `workflow` add."""
     model: Name | None = None
     """Covers only the calls to this model."""
 
@@ -32,7 +32,7 @@ class Budget(Section):
         return round(self.dollars * 1_000_000)
 
     def covers(self, tenant: str, agent: str, model: str) -> bool:
-        return self.tenant in (None, tenant) and self.agent in (None, agent) and self.model in (None, model)
+        return self.tenant in (None, tenant) and self.agent in (None, owner_of(agent)) and self.model in (None, model)
 
 
 class ResponseCache(Section):

@@ -16,7 +16,7 @@ class Telemetry(Section):
     sample: float = Field(default=0.01, ge=0, le=1)
     """The share of requests that is traced, of those whose caller sends no `traceparent`."""
     log_format: Literal["text", "json"] = "text"
-    """For `towpath worker` and `towpath gateway`. TOWPATH_LOG_FORMAT outranks it."""
+    """For `towpath worker`, `gateway` and `monitor`. TOWPATH_LOG_FORMAT outranks it."""
 
     def traces_url(self, environ: Mapping[str, str]) -> str:
         """Empty where no span is to be exported."""

@@ -14,6 +14,7 @@ from towpath.harness.audit.chain import AuditLog
 from towpath.harness.delivery.status import moment
 from towpath.schemas.envelope import Task
 from towpath.schemas.records import Case
+from towpath.settings.fields import owner_of
 from towpath.settings.healing import Isolation
 
 PAUSE, INCIDENT = "pause", "incident"  # kinds of audit event, and of case
@@ -64,12 +65,8 @@ def scopes_of(task: Task) -> str:
 
 @lru_cache(4096)
 def _scopes(source: str, tenant: str, agent: str, path: tuple[str, ...]) -> str:
-    owners = dict.fromkeys(map(_owner, (agent, *path)))
+    owners = dict.fromkeys(map(owner_of, (agent, *path)))
     return " ".join([*(f"agent:{one}@{tenant} agent:{one}" for one in owners), f"source:{source}"])
-
-
-def _owner(agent: str) -> str:
-    return agent.partition("/")[0].partition(".")[0]
 
 
 def health_of(task: Task) -> tuple[str, str]:
@@ -102,7 +99,7 @@ async def count_failure(store: Store, task: Task, rules: Isolation, now_ms: int)
     """Of a run whose every draft was rejected. Says whether that isolated its agent, for its tenant."""
     pause = Pause(
         kind="agent",
-        name=_owner(task.agent),
+        name=owner_of(task.agent),
         tenant=task.tenant,
         isolated=True,
         reason=f"At least {rules.after} runs of `{task.agent}` in a row failed validation.",

@@ -46,7 +46,7 @@ _ASSIGNED = re.compile(
 )
 # Under a quoted key, in what need not be whole JSON: lines of it, a piece that was cut short, or Python's own spelling.
 _KEY_OF_NO_STRING = re.compile(rf"""["'](?P<name>[^"'\\]{{1,200}}+)\\*+["']\s*+:\s*+(?:(?P<number>{_NUMBER})|\[)""")
-_FIELD_OF_A_LIST = re.compile(rf"(?:{_NAME}|passwords|api[ _-]?keys)$", re.IGNORECASE)
+_SECRETS = re.compile(r"(?:passwords|api[ _-]?keys)$", re.IGNORECASE)  # `tokens` and `secrets` often list no values
 _NEXT_ITEM = re.compile(
     rf"""(?:[\s,\0\[]|null|None)*+(?:(\\{{0,7}}+["'])((?:(?!\1)\\*+.){{0,4096}}+)\1?|({_NUMBER}))"""
 )
@@ -65,6 +65,11 @@ SECRET_WORDS = ("pass", "pwd", "secret", "key", "token", "authorization")
 
 def secret_field(field: str) -> bool:
     return _SECRET_FIELD.search(field) is not None
+
+
+def field_of_items(field: str) -> str:
+    """What each item of a list is read as."""
+    return field[:-1] if _SECRETS.search(field) else field
 
 
 def credentials(text: str, field: str) -> Iterator[Hit]:
@@ -91,8 +96,8 @@ def _numbers_and_items(text: str) -> Iterator[tuple[int, int]]:
     while key := _KEY_OF_NO_STRING.search(text, at):
         at = key.end()
         if key["number"]:
-            yield from [key.span("number")] if _SECRET_FIELD.search(key["name"]) else ()
-        elif _FIELD_OF_A_LIST.search(key["name"]):
+            yield from [key.span("number")] if secret_field(key["name"]) else ()
+        elif secret_field(field_of_items(key["name"])):
             while item := _NEXT_ITEM.match(text, at):
                 yield item.span(item.lastindex or 0)
                 at = item.end()

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
+from towpath.harness.guards.credentials import field_of_items, secret_field
 from towpath.harness.guards.finder import Finder
 from towpath.harness.guards.labels import label_before
 from towpath.harness.guards.names import normal
@@ -14,6 +16,7 @@ from towpath.harness.guards.vault_names import PERSON, fits, form_of
 
 MAX_TRIED_CHARS = 8000  # of a request, in which names are looked up
 MAX_TRIED_NAMES = 48
+MAX_WHOLE_NUMBER = 10**20  # of one that is written with a point or an exponent; no card is longer
 
 _SPACED = str.maketrans("-_./", "  ,,")
 _INITIAL = re.compile(r"\b[a-z]")
@@ -197,5 +200,10 @@ def _map_leaves(value: Any, field: str, change: Callable[[str, str | int], objec
             copy[name] = _map_leaves(item, str(key), change)
         return copy
     if isinstance(value, list | tuple):
-        return type(value)(_map_leaves(item, field, change) for item in value)
+        return type(value)(_map_leaves(item, field_of_items(field), change) for item in value)
+    if isinstance(value, float | Decimal):  # a spreadsheet's export writes a card as 4111111111111111.0
+        is_whole = abs(float(value)) < MAX_WHOLE_NUMBER and value == int(value)
+        if is_whole or secret_field(field):
+            leaf = int(value) if is_whole else str(value)
+            return value if (changed := change(field, leaf)) == leaf else changed
     return change(field, value) if isinstance(value, str | int) and not isinstance(value, bool) else value

@@ -9,6 +9,7 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from towpath.connectors.store import Store
+from towpath.settings.fields import owner_of
 from towpath.settings.spending import Budget
 
 DAY_MS = 86_400_000
@@ -70,7 +71,7 @@ def account_of(budget: Budget, now_ms: int) -> Account:
 
 def accounts_of(spender: Spender, now_ms: int) -> Iterator[Account]:
     for period in _periods(day_of(now_ms)).values():
-        for scope in itertools.product(*((name, "*") for name in spender)):
+        for scope in itertools.product(*((name, "*") for name in spender._replace(agent=owner_of(spender.agent)))):
             yield Account(period, " ".join(scope))
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from towpath.agents.definition import Agent
-from towpath.agents.teams import owner_of
 from towpath.errors import StepError
 from towpath.schemas.public import Request
+from towpath.settings.fields import owner_of
 from towpath.settings.sources import Source
 
 
