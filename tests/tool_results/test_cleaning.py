@@ -86,6 +86,19 @@ async def test_numbers_and_lists_under_a_secrets_name_are_tokenised_whether_or_n
     assert (await clean(got)).text == got
 
 
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    "first",
+    [["sesame"], False, 7e21, "ses\name", "sesame\\", "s" * 5000 + "ame", {"id": "kept", "token": ["sesame"]}],
+    ids=["list", "constant", "exponent", "two lines", "backslash", "long", "object"],
+)
+async def test_no_item_of_a_list_of_secrets_hides_those_after_it(clean, first, nested):
+    text = json.dumps({"password": [first, "open-sesame"], "hosts": ["kept"]})
+    got = (await clean(json.dumps({"body": text}) if nested else text)).text
+    left = TOKEN.sub("", got)
+    assert json.loads(got) and "ame" not in left and "21" not in left and left.count("kept") == text.count("kept")
+
+
 async def test_a_cut_leaves_no_part_of_a_value(clean):
     for edge in (10_000, 10_000 + MARGIN_CHARS):
         for before in (5, 12):

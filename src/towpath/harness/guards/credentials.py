@@ -1,7 +1,7 @@
 """Keys, tokens and passwords: known by their format, or by the name that they are given."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from towpath.harness.guards.reading import Hit
 
@@ -35,7 +35,7 @@ _NAME = (
 )
 _SECRET_FIELD = re.compile(rf"{_NAME}$", re.IGNORECASE)
 _BARE = r"""[^\s"'\\\0{\[][^\s"\\\0]{0,4096}+"""
-_NUMBER = r"-?\d[\d.]*+"
+_NUMBER = r"-?\d[\d.]*+(?:[eE][+-]?\d++)?"
 _ASSIGNED = re.compile(
     rf"""{_NAME}(?:
         (?:\\*+["'])?[ ]*+(?:=>|[:=]|,[ ]?\\*+"value\\*+":|\n[ ]*+value:)[ ]*+(?P<quote>\\{{0,7}}+["'])(?:{_SCHEME})?
@@ -48,7 +48,13 @@ _ASSIGNED = re.compile(
 _KEY_OF_NO_STRING = re.compile(rf"""["'](?P<name>[^"'\\]{{1,200}}+)\\*+["']\s*+:\s*+(?:(?P<number>{_NUMBER})|\[)""")
 _SECRETS = re.compile(r"(?:passwords|api[ _-]?keys)$", re.IGNORECASE)  # `tokens` and `secrets` often list no values
 _NEXT_ITEM = re.compile(
-    rf"""(?:[\s,\0\[]|null|None)*+(?:(\\{{0,7}}+["'])((?:(?!\1)\\*+.){{0,4096}}+)\1?|({_NUMBER}))"""
+    rf"""(?:[\s,:\0]|null|None|[Tt]rue|[Ff]alse)*+(?:
+        (?P<bracket>[\[\]{{}}])
+      | (?P<number>{_NUMBER})
+      | (?P<quote>(?P<escape>\\{{0,7}}+)["'])                                 # JSON inside JSON escapes its quotes
+            (?P<text>(?:(?!(?P=quote))(?:(?:(?P=escape)\\){{2}}|\\*+.))*+)(?P=quote)?
+    )""",
+    re.VERBOSE | re.DOTALL,
 )
 _BEARER = re.compile(r"[Bb]earer +((?=[\w.~+/-]{0,64}\d)[\w.~+/-]{16,}+=*+)")
 _SCHEME_FIRST = re.compile(_SCHEME, re.IGNORECASE)
@@ -98,9 +104,21 @@ def _numbers_and_items(text: str) -> Iterator[tuple[int, int]]:
         if key["number"]:
             yield from [key.span("number")] if secret_field(key["name"]) else ()
         elif secret_field(field_of_items(key["name"])):
-            while item := _NEXT_ITEM.match(text, at):
-                yield item.span(item.lastindex or 0)
-                at = item.end()
+            at = yield from _items(text, at)
+
+
+def _items(text: str, at: int) -> Generator[tuple[int, int], None, int]:
+    """Of a list of secrets that is open at `at`; gives where it ends. An object in it goes by its own keys."""
+    holds_secrets, name = [True], ""  # each list or object that is open
+    while holds_secrets and (item := _NEXT_ITEM.match(text, at)):
+        if item["bracket"] in ("]", "}"):
+            holds_secrets.pop()
+        elif item["bracket"]:
+            holds_secrets.append(item["bracket"] == "[" and (holds_secrets[-1] or secret_field(field_of_items(name))))
+        elif holds_secrets[-1] or (item["number"] and secret_field(name)):
+            yield item.span("number" if item["number"] else "text")
+        at, name = item.end(), item["text"] or ""
+    return at
 
 
 def _assigned(text: str) -> Iterator[tuple[int, int]]:
