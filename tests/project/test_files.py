@@ -28,6 +28,7 @@ WRONG_SETTINGS = [
     ("\nprefix: ${UNSET}", 2, "${UNSET} is not set; export UNSET"),
     ("stages:\n  infer:\n    partitions: ${UNSET}", 3, "${UNSET} is not set"),
     ("prefix: a\nblobs: Order #1182 never came", 2, "`#` would cut this value short"),
+    ("blobs: Order #1182", 1, "`#` would cut this value short"),
     ("blobs: ask in\n  the #billing channel", 2, "`#` would cut this value short"),
     ("```yaml\nprefix: a\n```", 1, "Markdown fence"),
     ("prefix: a b", 1, "letters, digits"),
@@ -155,6 +156,12 @@ def test_files_as_people_save_them_load_the_same(folder):
 def test_a_comment_that_is_plainly_one_is_left_out(tmp_path, rest):
     (tmp_path / "towpath.yaml").write_text(f"blobs: {rest}")
     assert load_settings(tmp_path).blobs in ("a", "a b")
+
+
+def test_a_number_that_is_commented_out_after_another_is_no_part_of_it(tmp_path):
+    (tmp_path / "towpath.yaml").write_text("stages:\n  infer:\n    partitions: 6 #12\ndelivery:\n  review_wait: 2d #7d")
+    settings = load_settings(tmp_path)
+    assert (settings.stages["infer"].partitions, settings.delivery.review_wait) == (6, 2 * 86400)
 
 
 def test_scalars_mean_what_they_look_like(folder):

@@ -256,9 +256,10 @@ def _line(node: Node) -> int:
 
 
 def _is_cut_by_a_comment(node: ScalarNode) -> bool:
-    if node.style or not node.value:
+    is_prose = " " in node.value
+    if node.style or not (is_prose or node.value[:1].isalpha()):  # in `6 #12`, the other number is commented out
         return False
-    cut = _CUTS_PROSE if " " in node.value else _CUTS_A_WORD
+    cut = _CUTS_PROSE if is_prose else _CUTS_A_WORD
     return cut.match(node.end_mark.buffer, node.end_mark.pointer) is not None
 
 
