@@ -59,5 +59,5 @@ HANDLERS: dict[int | type[Exception], Callable[[Request, Any], Coroutine[Any, An
 )
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": ErrorReply, "description": "Refused"},
-    503: {"model": ErrorReply, "description": "Kafka or Redis is down"},
+    503: {"model": ErrorReply, "description": "A server is down, or the gateway is set up wrongly"},
 }
