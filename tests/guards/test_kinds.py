@@ -6,6 +6,8 @@ import time
 import uuid
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from towpath.harness.guards import rules
@@ -190,3 +192,16 @@ async def test_an_ignored_kind_stays():
 def test_a_bad_setting_is_refused(settings, message):
     with pytest.raises(ValidationError, match=message):
         Pii(**settings)
+
+
+_MARKED = st.builds("zq7{}zq7".format, st.text("ab1 ,:[]{}\"'\\\n\u00e9", max_size=6)) | st.integers(917_000, 917_999)
+_LISTS = st.recursive(_MARKED | st.sampled_from([True, None, {"port": 1}]), st.lists, max_leaves=6)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(_LISTS, max_size=4), st.sampled_from([json.dumps, repr, lambda one: json.dumps(json.dumps(one))]))
+def test_no_item_under_a_secrets_name_is_left_however_the_list_is_written(items, written):
+    text = written({"password": items, "host": "db"})
+    for one in reversed(find(text, ())):
+        text = text[: one.start] + text[one.end :]
+    assert "zq7" not in text and "917" not in text and "db" in text
