@@ -11,7 +11,8 @@ from towpath.connectors.entailment import Entailment
 from towpath.connectors.reranker import MODEL as RERANKER
 from towpath.errors import ProjectError
 from towpath.harness.grounding.citations import Passage
-from towpath.harness.grounding.gate import MAX_JUDGED, Gate, decided, question_for_judge
+from towpath.harness.grounding.gate import MAX_JUDGED, Gate
+from towpath.harness.grounding.judging import decided, question_for_judge
 from towpath.settings.grounding import Grounding
 
 CASES = json.loads(Path(__file__).with_name("short_answers.json").read_text())

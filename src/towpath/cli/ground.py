@@ -9,7 +9,8 @@ from towpath.cli.inputs import every_row, settings_here
 from towpath.cli.output import counted, emit, inert, json_option, progress
 
 if TYPE_CHECKING:
-    from towpath.harness.grounding.gate import Finding, Gate
+    from towpath.harness.grounding.findings import Finding
+    from towpath.harness.grounding.gate import Gate
 
 
 @click.command()

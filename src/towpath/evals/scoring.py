@@ -16,7 +16,8 @@ from towpath.evals.reports import Outcome, Scores
 from towpath.harness.context.transcripts import question_of
 from towpath.harness.grounding.answers import asked_in, passages_in
 from towpath.harness.grounding.citations import citing_one_source
-from towpath.harness.grounding.gate import Finding, Gate
+from towpath.harness.grounding.findings import Finding
+from towpath.harness.grounding.gate import Gate
 from towpath.harness.grounding.marks import MARK
 from towpath.harness.guards.reading import TOKEN
 from towpath.harness.tools.revealing import reveal_json

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from towpath.harness.context.transcripts import AFRESH, REMEMBERED
 from towpath.harness.delivery.pauses import count_failure
 from towpath.harness.grounding.abstentions import ABSTENTION
-from towpath.harness.grounding.gate import Claim
+from towpath.harness.grounding.findings import Claim
 from towpath.schemas.envelope import Envelope, Kind, Message, Part, Role
 from towpath.streams.moves import can_pay, go
 from towpath.streams.services import Services

@@ -16,7 +16,7 @@ from towpath.harness.grounding.abstentions import ABSTENTION, UNSUPPORTED
 from towpath.harness.grounding.answers import Draft
 from towpath.harness.grounding.citations import Passage
 from towpath.harness.grounding.confidence import confidence, retrieval_quality, signals
-from towpath.harness.grounding.gate import Claim, Finding
+from towpath.harness.grounding.findings import Claim, Finding
 from towpath.harness.grounding.judging import decided, question_for_judge
 from towpath.harness.grounding.marks import with_plain_marks
 from towpath.harness.models.registry import KEYLESS
@@ -90,7 +90,7 @@ async def _ground(
     asked = answers.asked_in(messages, envelope.layout)
     draft = changed(draft, text=with_plain_marks(draft.text, {label: one.text for label, one in passages.items()}))
     unworded = draft.text if draft.abstains else draft.data
-    if unworded and await answers.has_invention(unworded, passages, asked, messages):
+    if unworded and await answers.has_invention(draft, passages, asked, messages):
         why = f"The {'reply' if draft.abstains else 'JSON'} has a label, number, link or address that no source has."
         finding = Finding((Claim(unworded, "contradicted", why),), (), 0)
     elif draft.abstains:

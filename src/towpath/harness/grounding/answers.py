@@ -11,7 +11,8 @@ from towpath.harness.context.render import shown_background, shown_evidence, sho
 from towpath.harness.context.transcripts import question_of
 from towpath.harness.grounding.abstentions import ABSTENTION, abstains
 from towpath.harness.grounding.citations import Passage, invents
-from towpath.harness.grounding.gate import Claim, Finding, Gate
+from towpath.harness.grounding.findings import Claim, Finding
+from towpath.harness.grounding.gate import Gate
 from towpath.harness.grounding.statements import ASSERTS, Statement, statements, with_marks_inside
 from towpath.harness.grounding.wording import Wording
 from towpath.harness.grounding.words import VAGUE, terms_in
@@ -29,6 +30,7 @@ SOURCE_CHARS = 200_000  # of each passage, read for the words that a request has
 SENTENCE_WORDS = 5
 
 _JSON_STRING = re.compile(r'("(?:[^"\\]|\\.)*+")(:)?')  # in compact JSON, a colon follows a key
+_NAMED_KEY = re.compile(r'(?<!\\)"[A-Za-z_]\w*+":')
 # Ways of saying what is missing that would not do inside an answer.
 _OWN_LACK = re.compile(
     r"""(?: I(?:['\u2019]m|\ am)?\ (?:\w+\ )?(?:not|no|cannot|unable|\w+n['\u2019]t|lack|need)
@@ -78,8 +80,10 @@ def asked_in(messages: Sequence[Message], layout: Layout) -> str:
     return "\n".join([*(part.text for part in said if part.kind != Kind.NOTE), question_of(messages)])
 
 
-async def has_invention(text: str, passages: Mapping[str, Passage], asked: str, messages: Sequence[Message]) -> bool:
+async def has_invention(draft: Draft, passages: Mapping[str, Passage], asked: str, messages: Sequence[Message]) -> bool:
     """For what is no answer in words. A tool's error is no source for an answer, but may be why there is none."""
+    # With spaces, [10,200] is not one number. The digit of a key such as line1 is the schema's.
+    text = _NAMED_KEY.sub(" ", json.dumps(json.loads(draft.data), ensure_ascii=False)) if draft.data else draft.text
     return await asyncio.to_thread(invents, text, passages, f"{asked}\n{_failures(messages)}")
 
 

@@ -19,13 +19,16 @@ _MONTHS = {form: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for form in
 _IMPLIED = {"both": "2", "twice": "2", "pair": "2", "couple": "2", "dozen": "12", "century": "100", "hundred": "100"}
 
 _IMPLYING = re.compile(rf"\b(?:{'|'.join(_IMPLIED)})\b")
-_VERBATIM = re.compile(rf"{TOKEN.pattern}|(?:https?://(?:www\.)?|www\.)([!#-&*-;=?-Z_a-z~]++)")
+_IN_A_LINK, _AFTER_A_LINK = "[!#-&*-;=?-Z_a-z~]", ".,;:!?/*_"
+_VERBATIM = re.compile(rf"{TOKEN.pattern}|(?:https?://(?:www\.)?|www\.)({_IN_A_LINK}++)")
+_BARE_LINK = re.compile(rf"(?<![\w.@/-])[a-z][a-z\d-]*+(?:\.[a-z\d-]++)++(?:/{_IN_A_LINK}*+)?")
 _SPELLED = re.compile(
     rf"\b(?:({_TENS.replace(' ', '|')})(?:[ -]({'|'.join(_UNITS.split()[:9])}))?|({_UNITS.replace(' ', '|')}))\b"
 )
 _MONTH = "|".join(_MONTHS)
-# Only beside a number, and "may" not after one, where it is more often the verb.
-_DATED = re.compile(rf"\b({_MONTH})\b(?=\.? \d)|(?:(?<=\d )|(?<=\d(?:st|nd|rd|th) ))(?:of )?(?!may)({_MONTH})\b")
+_THE_VERB_MAY = re.compile(r"\bmay(?= [a-z])")
+# Only beside a number.
+_DATED = re.compile(rf"\b({_MONTH})\b(?=\.? \d)|(?:(?<=\d )|(?<=\d(?:st|nd|rd|th) ))(?:of )?({_MONTH})\b")
 _DAY = r"(\d\d?)(?:st|nd|rd|th)?\b(?![:.,]\d)"
 _DAYS = rf"{_DAY}(?: ?(?:[-\u2013]|to|and|through) ?{_DAY})?"
 _MONTH_FIRST = re.compile(rf"\b({_MONTH})\.? {_DAYS}")
@@ -40,6 +43,14 @@ _WITH_POINT = re.compile(r"(?:\d++|\d{1,3}(?:,\d\d(?=,))*+(?:,\d{3})++)(?:\.\d++
 _WITH_COMMA = re.compile(r"(?:\d++|[1-9]\d{0,2}(?:\.\d{3})++)(?:,\d++)?")
 _ARRAY = re.compile(r"\[([-\d.,]++)\]")
 _CENTS = re.compile(r"(?<![a-z])cents?\W{1,4}(\d++)|[a-z]Cents\W{1,4}(\d++)|(?<!\d)(\d++) cents")
+_CURRENCIES = {
+    sign: re.compile(rf"[{sign}]|(?<![a-z])(?:{names})s?(?![a-z])", re.IGNORECASE)
+    for sign, names in {
+        "$": "dollar|peso|usd|cad|aud|nzd|sgd|hkd|mxn|brl",
+        "\u20ac": "euro?",
+        "\u00a3": "pound|sterling|gbp",
+    }.items()
+}
 _FOREIGN_DIGIT = re.compile(r"[^\D0-9]")
 
 
@@ -53,6 +64,7 @@ def readings_in(source: str) -> set[str]:
     readings = set[str]().union(*_split(source, lone_one=True)[0])
     readings.update(_IMPLIED[word] for word in _IMPLYING.findall(source.casefold()))
     readings.update(_plain(item.lstrip("-")) for array in _ARRAY.findall(source) for item in array.split(","))
+    readings.update(link.rstrip(_AFTER_A_LINK) for link in _BARE_LINK.findall(source))
     for cents in map("".join, _CENTS.findall(source)):
         readings.add(_plain(f"{cents[:-2]}.{cents[-2:]:0>2}"))
     return readings
@@ -60,13 +72,18 @@ def readings_in(source: str) -> set[str]:
 
 def days_in(text: str) -> set[Figure]:
     """Each day of the year that it names, as month/day."""
-    text = text.casefold()
+    text = _in_lower_case(text)
     named = [*_MONTH_FIRST.findall(text), *(found[::-1] for found in _DAY_FIRST.findall(text))]
     found = {_figure(f"{_MONTHS[month]}/{int(day)}") for month, *days in named for day in days if day}
     for month, day, *either in _IN_DIGITS.findall(text):
         orders = [(month, day)] if month else [either, either[::-1]]
         found.add(_figure(*(f"{int(first)}/{int(second)}" for first, second in orders)))
     return found
+
+
+def currencies_in(source: str) -> set[str]:
+    """Each as its sign, however it is written."""
+    return {sign for sign, written in _CURRENCIES.items() if written.search(source)}
 
 
 def with_dates_in_words(text: str) -> str:
@@ -93,16 +110,21 @@ def _split(text: str, *, lone_one: bool) -> tuple[set[Figure], str]:
         value = sum(_VALUES[word] for word in match.groups() if word)
         return take(_figure(value)) if value > 1 or lone_one else " "  # "one" is more often a pronoun
 
-    text = _VERBATIM.sub(lambda match: take(_figure((match[1] or match[0]).rstrip(".,;:!?/*_"))), text)
+    text = _VERBATIM.sub(lambda match: take(_figure((match[1] or match[0]).rstrip(_AFTER_A_LINK))), text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", _SPACED_THOUSANDS.sub("", text))
         text = _FOREIGN_DIGIT.sub(lambda digit: str(int(digit[0])), text)
-    text = text.casefold()
+    text = _in_lower_case(text)
     if _NUMBER.search(text):
         text = _DATED.sub(lambda match: take(_figure(_MONTHS[match[1] or match[2]])), text)
         text = _CLOCK.sub(lambda match: take(*_time(match)), text)
         text = _NUMBER.sub(lambda match: take(*_numbers(match[0])), text)
     return found, _SPELLED.sub(spelled, text)
+
+
+def _in_lower_case(text: str) -> str:
+    """In which "may" is the month."""
+    return _THE_VERB_MAY.sub("can", text).casefold()
 
 
 def _figure(*readings: object) -> Figure:

@@ -8,15 +8,12 @@ from towpath.connectors.entailment import Entailment, Judge
 from towpath.connectors.hub import folder_or_name
 from towpath.harness.grounding.citations import Passage
 from towpath.harness.grounding.clashes import with_inconsistencies
-from towpath.harness.grounding.findings import Claim, Finding, Verdict
-from towpath.harness.grounding.judging import decided, question_for_judge
+from towpath.harness.grounding.findings import Claim, Finding
 from towpath.harness.grounding.marks import labels_in
 from towpath.harness.grounding.rules import Open, Rules
 from towpath.harness.grounding.statements import statements
 from towpath.harness.grounding.weighing import weighed
 from towpath.settings.grounding import Grounding
-
-__all__ = ["Claim", "Finding", "Gate", "Verdict", "decided", "question_for_judge"]
 
 MAX_STATEMENTS = 400
 MAX_JUDGED = 64  # claims of one answer that a model reads

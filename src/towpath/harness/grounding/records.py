@@ -142,7 +142,7 @@ def _rows(node: _Node, text: str, row: Row, path: str) -> Iterator[Row]:
 
 def _as_written(sentence: str, field: str) -> str:
     """With the escapes that the JSON has."""
-    return json.dumps(sentence, ensure_ascii=field.isascii())[1:-1]
+    return json.dumps(sentence, ensure_ascii=field.isascii())[1:-1].encode(errors="backslashreplace").decode()
 
 
 def _table(text: str) -> list[Row]:

@@ -10,7 +10,7 @@ from towpath.harness.grounding.clashes import conflict, negates, opposes
 from towpath.harness.grounding.figures import in_one_spelling
 from towpath.harness.grounding.findings import UNPROVEN, Claim, Fault
 from towpath.harness.grounding.records import Field, Row
-from towpath.harness.grounding.statements import Statement
+from towpath.harness.grounding.statements import ASSERTS, Statement
 from towpath.harness.grounding.wording import PRONOUN, RECORD_KINDS, Wording, with_placeholders
 from towpath.harness.grounding.words import VAGUE
 from towpath.harness.guards.reading import TOKEN
@@ -95,9 +95,15 @@ class Rules:
             return claim.ruled(_INVENTED)
         if statement.kind == "topic":
             new = _new_terms(said, shown)
-            if len(new) >= 2 and 2 * len(new) > len(said.terms):
+            if (len(new) >= 2 and 2 * len(new) > len(said.terms)) or self._is_denied(said):
                 return claim.ruled(UNPROVEN)
         return None
+
+    def _is_denied(self, lead_in: Wording) -> bool:
+        """As "You can return gift cards as follows:" is by "Gift cards cannot be returned"."""
+        near = (one.wording for passage in self._passages.values() for one in passage.near(lead_in))
+        whole = (one for one in near if len(one.terms) > 1 and one.terms <= lead_in.terms)
+        return bool(ASSERTS.search(lead_in.text)) and any(negates(lead_in, one) for one in whole)
 
     def _greets_stranger(self, statement: Statement) -> bool:
         shown = [self._asked.text, *(passage.text for passage in self._passages.values())]
@@ -123,6 +129,8 @@ class Rules:
             days = days.union(*self._asked.days)
             if any(day.isdisjoint(days) for day in said.days):
                 return _INVENTED
+        if _changes_currency(said, sources):
+            return "unsupported", "has another currency than its source"
         if not said.foreign and any(all(name not in text.namings for text in known) for name in said.names):
             return "unsupported", "has a name that no source cited for it has"
         if not bases:
@@ -159,6 +167,13 @@ class Rules:
 
 def _new_terms(said: Wording, sources: Sequence[Wording]) -> set[str]:
     return {term for term in said.terms - VAGUE if all(term not in source.vocabulary for source in sources)}
+
+
+def _changes_currency(said: Wording, sources: Sequence[Wording]) -> bool:
+    """Only a sign counts against a claim, since its "pounds" may be a weight."""
+    signs = {sign for sign in said.currencies if sign in said.text}
+    given = set[str]().union(*(source.currencies for source in sources if signs))
+    return bool(given) and not signs <= given
 
 
 def _restates(said: Wording, bases: Sequence[Basis]) -> bool:

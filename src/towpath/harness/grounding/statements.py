@@ -27,6 +27,11 @@ _DOES_NOT = r"(?:do|does|did)(?:\ not|n['\u2019]t)\ (?:\w+ly\ )?"
 _MARKS_AFTER_STOP = re.compile(rf"([.!?\u3002\uff01\uff1f][\"'\u201d)]?)((?:{MARK.pattern}){{1,20}})")
 _LIST_NUMBER = re.compile(r"^[ \t>#*_(-]{0,12}(?:step )?\d\d?[.):][*_]{0,2} ++(?!\[)", re.IGNORECASE | re.MULTILINE)
 _LEAD_IN_END = re.compile(r":([*_]{0,2})[ \t]*+\r?\n")
+# What ends with "U.S.", an emoji or no stop would otherwise be part of the question after it, and go unchecked.
+_BEFORE_A_QUESTION = re.compile(
+    r"(?:\n|(?<=[^\w\s,:;#>*-]) )"
+    r"(?=(?:Is|Are|Do|Does|Did|Can|Could|Would|Shall|Should|May I|Any\w*|Wh[a-z]+|How|Want|Need)\b[^.!?\n]{0,200}+\?)"
+)
 _TABLE_RULE = re.compile(r"\|[ :]*+-[-|: ]*+")
 # Any other name for a column, such as "Free" or "Discount", says something of the rows, and is checked as a claim.
 _NEUTRAL_HEADER = re.compile(
@@ -42,11 +47,11 @@ _POINTER = re.compile(
         \ (?-x:{_SOURCE})(?:\ in\ (?-x:{_SOURCE}))?\b,?
       | \b(?<=passage\ )\d\b(?:(?:,|,?\ and)\ (?:passage\ )?\d\b){{0,5}}:?
       | (?<=passages\ )\d\b(?:(?:,|,?\ and)\ \d\b){{0,5}}
-      | \b(?:in|within|of|under)\ (?:\w+\ )?\d+\ words\b | \b\d+-word(?=\ summary)
-      | \bword\ count:\ \d+ | \(\d+\ words\)
+      | \b\d+-word(?=\ summary) | \bword\ count:\ \d+ | \(\d+\ words\)
       | \b(?:two|three|four|five|six)\ (?=(?:\w+\ )?(?:options|ways|steps|things|choices|methods)\b)""",
     re.IGNORECASE | re.VERBOSE,
 )
+_OWN_LENGTH = re.compile(r"\b(summar\w+[^.!?]{0,80}?)\b(?:in|within|of|under) (?:\w+ )?\d+ words\b", re.IGNORECASE)
 _OPENING = re.compile(
     rf"""(?:\s*+(?:
         (?: yes | no | sure | hi | hello | sorry | however | additionally | also | therefore | overall | finally | so
@@ -123,7 +128,7 @@ class Statement:
 def statements(answer: str) -> Iterator[Statement]:
     """`answer` has plain marks."""
     text = _LIST_NUMBER.sub(lambda number: "# " if "#" in number[0] else "- ", answer)
-    text = _LEAD_IN_END.sub(r":\1\n\n", with_marks_inside(text))
+    text = _BEFORE_A_QUESTION.sub("\n\n", _LEAD_IN_END.sub(r":\1\n\n", with_marks_inside(text)))
     for sentence, following in pairwise([*sentences(text), ""]):
         written, labels = MARK.sub("", sentence).strip(), labels_in(sentence)
         said = _unframed(written)
@@ -158,7 +163,8 @@ def _taken_as_true(question: str) -> Iterator[str]:
 
 
 def _unframed(sentence: str) -> str:
-    text = " ".join(_POINTER.sub(" ", _EMPHASIS.sub("", _BARE_LINK.sub(r"\1", sentence))).split())
+    text = _EMPHASIS.sub("", _BARE_LINK.sub(r"\1", sentence))
+    text = " ".join(_POINTER.sub(" ", _OWN_LENGTH.sub(r"\1", text)).split())
     opening = _OPENING.match(text)
     return text[opening.end() if opening else 0 :].strip(" ,")
 

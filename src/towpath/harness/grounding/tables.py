@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
 
+from towpath.harness.grounding.figures import in_one_spelling
 from towpath.harness.grounding.findings import DENIED, Fault
 from towpath.harness.grounding.records import Field, Row
 from towpath.harness.grounding.wording import Wording
@@ -17,8 +18,13 @@ _NAMES_ITS_ROW = re.compile(r"\b(?:name|id|title|sku)$")
 _EVERY = re.compile(r"\b(?:all|every|each)\b", re.IGNORECASE)
 # Words that change a claim, and are no terms.
 _QUALIFIES = re.compile(
-    r"\b(?:will (?:be )?ship|over|under|out|off|up|because|due to|yet|both|until|used to)(?:ped)?\b", re.I
+    r"""\b(?: will\ ship | over | under | more | from | out | off | up | because | due\ to | yet | both | until
+          | used\ to | (?:will|would|should)\ be\ (?!delivered)(?:\w+ed|paid|sent) )\b""",
+    re.IGNORECASE | re.VERBOSE,
 )
+# Units and codes that are too short to be terms, such as kg, pm and UK.
+_ABBREVIATION = re.compile(r"(?<![a-z])(?!(?:a[nst]?|b[ey]|i[dnst]?|o[fn]|s|to|we|st|[nr]d|th)\b)[a-z]{1,2}(?![a-z])")
+_MINUS = re.compile(r"(?<!\w)[-\u2212][^\w\s]?\d")
 _DONE_ON = re.compile(r"\b(?!expected|estimated|scheduled)(?<!be )\w+ed on\b")
 _TO_BE_DELIVERED = re.compile(r"\bbe delivered\b|(?<=\bestimated )delivery\b|(?<=\bexpected )delivery\b")
 _STATES = Wording(
@@ -26,7 +32,8 @@ _STATES = Wording(
     "running stopped healthy paid expired active closed resolved"
 ).terms
 _AHEAD = Wording("expected estimated scheduled").terms
-_ANY_RECORD = Wording("order parcel package item status state current date record time total number").terms
+_THE_RECORD = Wording("order parcel package item record").terms
+_ANY_RECORD = _THE_RECORD | Wording("status state current date time total number").terms
 # Terms that a sentence may use for a key or a value, by that key's or value's own.
 _GLOSSES = {
     term: Wording(gloss).terms
@@ -75,9 +82,6 @@ class Table:
     def restates(self, claim: Wording, fields: Sequence[Field]) -> bool:
         """Whether it gives a value, and has no word that these fields do not account for."""
         plain = [one for one in fields if not one.is_prose]
-        values = set[str]().union(*map(_values_of, plain))
-        known = self._about.union(*(_glossed(one.sentence.vocabulary) for one in plain))
-        gives_value = any(value & values for value in _values_in(claim))
         told = Wording(" ".join(one.sentence.text for one in plain))
         if (
             claim.negates
@@ -85,9 +89,24 @@ class Table:
             or claim.lacks(told)
             or told.negated & claim.terms
             or _QUALIFIES.search(claim.text)
+            or not claim.identifiers <= told.spellings
+            or ("one" in claim.words and "1" not in told.readings)
+            or _changes_unit(claim, told)
         ):
             return False
-        return gives_value and _terms_of(claim) <= known and claim.identifiers <= told.spellings
+        clauses = (Wording(part) for clause in _CLAUSE_BREAK.split(claim.text) for part in clause.split(" with "))
+        return bool(_given(claim, plain)) and all(self._accounts_for(clause, plain) for clause in clauses)
+
+    def _accounts_for(self, clause: Wording, fields: Sequence[Field]) -> bool:
+        """A key counts only beside its own value, or "the payment is pending" would restate a pending delivery."""
+        given = _given(clause, fields)
+        if bool(_MINUS.search(clause.text)) != any(_MINUS.search(one.value) for one in given):
+            return False
+        known, others = set(_THE_RECORD), set[str]()
+        for one in fields:
+            needs_no_value = one.value == "true" or one.key.startswith("number of") or one.sentence.identifiers
+            (known if needs_no_value or one in given else others).update(_glossed(one.sentence.vocabulary))
+        return _terms_of(clause) <= known | (self._about - others)
 
     def invents_state(self, claim: Wording, sources: Sequence[Wording]) -> bool:
         """An entailment model takes shipped for delivered."""
@@ -127,6 +146,10 @@ def _field_fault(clause: Wording, fields: Sequence[Field]) -> Fault | None:
     dated = [one for one in plain if one.sentence.days & clause.days]
     if dated and _DONE_ON.search(clause.text) and all(one.sentence.terms & _AHEAD for one in dated):
         return _ELSEWHERE
+    said = _terms_of(clause) - _ANY_RECORD
+    named = [one for one in plain if one.sentence.days and _glossed(one.sentence.terms) & said]
+    if dated and named and not _given(clause, named):
+        return _ELSEWHERE
     figures = Wording(_IDENTIFIER.sub(" ", clause.text)).figures
     numbers = [one for one in plain if one.value[:1].isdigit() and not one.key.startswith("number of")]
     meant = [one for one in numbers if _glossed(one.sentence.terms) & clause.terms - _ANY_RECORD]
@@ -137,6 +160,23 @@ def _field_fault(clause: Wording, fields: Sequence[Field]) -> Fault | None:
     if figures and meant and not any(figure & one.sentence.readings for figure in figures for one in meant + others):
         return _ELSEWHERE
     return None
+
+
+def _given(clause: Wording, fields: Sequence[Field]) -> list[Field]:
+    """Those whose value it has. Two dates may share a month or a year, so a date goes by its day."""
+    values, days = set[str]().union(*_values_in(clause)), set[str]().union(*clause.days)
+    return [
+        one
+        for one in fields
+        if (any(days & day for day in one.sentence.days) if one.sentence.days else values & _values_of(one))
+    ]
+
+
+def _changes_unit(claim: Wording, told: Wording) -> bool:
+    """A unit may be added where the fields give none, and a time without pm is in the morning."""
+    ours, theirs = (set(_ABBREVIATION.findall(in_one_spelling(one.text).casefold())) for one in (claim, told))
+    added = ours - theirs - (set() if "pm" in theirs else {"am"})
+    return "pm" in added or bool(added and theirs - ours)
 
 
 def _values_of(one: Field) -> set[str]:

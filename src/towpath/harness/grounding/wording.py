@@ -5,7 +5,14 @@ import string
 from functools import cached_property
 from itertools import pairwise
 
-from towpath.harness.grounding.figures import Figure, days_in, readings_in, split_figures, with_dates_in_words
+from towpath.harness.grounding.figures import (
+    Figure,
+    currencies_in,
+    days_in,
+    readings_in,
+    split_figures,
+    with_dates_in_words,
+)
 from towpath.harness.grounding.words import stems_in
 from towpath.harness.guards.reading import TOKEN, kind_of
 
@@ -95,6 +102,10 @@ class Wording:
         return days_in(self.text)
 
     @cached_property
+    def currencies(self) -> set[str]:
+        return currencies_in(self.text)
+
+    @cached_property
     def compounds(self) -> set[str]:
         """Words such as api-7f9c, X200 and billing-worker."""
         found = _COMPOUND.findall(_LINK.sub(" ", self.text).casefold())
@@ -147,9 +158,10 @@ class Wording:
 
     @cached_property
     def foreign(self) -> bool:
-        """Whether it shows signs of a language other than English."""
-        marked = sum(word in _FOREIGN or bool(_OTHER_SCRIPT.search(word)) for word in self.words)
-        accented = not self.english_words and not all(word.isascii() for word in self.words)
+        """Whether it shows signs of a language other than English. A name, such as Los Angeles or MIT, is none."""
+        common = [word.casefold() for at, word in enumerate(_WORD.findall(self.text)) if not (at and word[0].isupper())]
+        marked = sum(word in _FOREIGN for word in common) + sum(bool(_OTHER_SCRIPT.search(word)) for word in self.words)
+        accented = not self.english_words and not all(word.isascii() for word in common)
         return accented or marked > self.english_words
 
     def lacks(self, *sources: "Wording") -> set[Figure]:

@@ -11,7 +11,7 @@ _INDIC = r"\u0900-\u0963\u0970-\u0dff"  # its vowel signs are not letters to `re
 _WORD = re.compile(rf"[{_HAN}]|[{_SYLLABLES}]++|(?:[^\W\d_\u3040-\u309f{_HAN}{_SYLLABLES}]|[{_INDIC}]){{3,}}+")
 _PAIRED = re.compile(rf"[{_SYLLABLES}]")
 _ENDING = re.compile(r"(?<=...)(?:ing|ed|es|s|e)$")
-_IDIOM = re.compile(r"\b(?:feel free|reach(?:ing)? out|get in touch|\w+(?=n['\u2019]t))\b")
+_IDIOM = re.compile(r"\b(?:feel free|reach(?:ing)? out|get in touch|\w+n['\u2019]t)\b")
 
 _GRAMMAR = """the and for are was were been being has have had you your yours our ours its this that these those with
     from into will would can could may might shall should does did they them their there here also about which what
