@@ -60,6 +60,11 @@ async def people(text, finder=FINDER, field=""):
         (json.dumps({"note": "Hi,\nRenée Dubois called 😀"}), "Ren\\u00e9e Dubois", "renée dubois"),
         ('{"buyer":"Tomomi Nishiyama","item":"Blue Kettle"}', "Tomomi Nishiyama", "tomomi nishiyama"),
         ('{"lastName": "Green"}', "Green", "green"),
+        ('{"lastName" : "Green "}', "Green", "green"),
+        ('{"customer_name":"rose green jr."}', "rose green jr", "rose green jr"),
+        ('{"surname":"शर्मा"}', "शर्मा", "शर्मा"),
+        ("Please ask _Maria Lopez_ about it.", "Maria Lopez", "maria lopez"),
+        ("Please ask __Maria Lopez__ about it.", "Maria Lopez", "maria lopez"),
         ("<PERSON_0123456789abcdef> wrote to Omar Haddad", "Omar Haddad", "omar haddad"),
     ],
 )
@@ -85,6 +90,12 @@ async def test_other_words_are_left(text):
 async def test_a_field_can_say_that_its_value_is_a_name():
     assert await people("green", field="last_name") == [("green", "green")]
     assert await people("green", field="colour") == []
+
+
+async def test_without_lower_case_names_a_full_name_is_found_beside_any_word():
+    finder = Finder(Pii(lower_case_names=False))
+    for text in ("Please bill Maria Lopez today", "ask Maria Lopez asap, and not maria lopez"):
+        assert await people(text, finder) == [("Maria Lopez", "maria lopez")]
 
 
 async def test_a_name_found_once_is_found_at_its_other_mentions():

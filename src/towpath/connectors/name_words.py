@@ -13,9 +13,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 WITHHELD = "\0"  # a run of these stands where something was taken out
-_LETTERS = r"[^\W\u3040-\u9fff]|[\u0300-\u036f]"  # Chinese and Japanese are read by the character
+_LETTERS = r"[^\W_\u3040-\u9fff]|[\u0300-\u036f]"  # Chinese and Japanese are read by the character
 WORD = re.compile(
-    rf"(?:{_LETTERS})++(?:(?:-|['\u2019](?=[^\W\d]{{3}})|[./@](?![A-Z]))(?:{_LETTERS})++)*+|\0++|\w|[!-~\u2019]"
+    rf"(?:{_LETTERS})++(?:(?:-|_++|['\u2019](?=[^\W\d]{{3}})|[./@](?![A-Z]))(?:{_LETTERS})++)*+|\0++|\w|[!-~\u2019]"
 )
 
 _NO_WORD = "12"  # one token, and no name

@@ -10,14 +10,22 @@ from typing import TypeVar
 from towpath.connectors.hub import folder_or_name
 from towpath.connectors.names import NameModel, Place
 from towpath.harness.guards import rules
-from towpath.harness.guards.names import Names, Tagger, capitalised, declared, normal, pieces, with_other_mentions
+from towpath.harness.guards.names import (
+    Names,
+    Tagger,
+    capitalised,
+    declared,
+    normal,
+    pieces,
+    with_other_mentions,
+    without_lower_case,
+)
 from towpath.harness.guards.reading import Found, Reading
 from towpath.settings.pii import Pii
 
 T = TypeVar("T")
 
 _MAX_INLINE_CHARS = 4096  # more is read on a thread
-_LOWER_CASE_END = re.compile(r"^[a-z]|(?<!\S)[a-z]\S*$")  # of a name: its first word or its last
 
 
 class Finder:
@@ -53,7 +61,7 @@ class Finder:
         # Read again without the names, as a second tokenising would. The model sees only the sentences that changed.
         for _ in range(rules.MAX_PASSES):
             if self._names and unsettled:
-                unsettled = await _take_names(self._names, unsettled, public, is_long)
+                unsettled = await self._take_names(self._names, unsettled, public, is_long)
         return await _computed(
             is_long,
             lambda: [
@@ -78,10 +86,31 @@ class Finder:
             rules.apply(self._rules, reading)
         return reading
 
+    async def _take_names(
+        self, names: Names, readings: list[Reading], public: Sequence[str], is_long: bool
+    ) -> list[Reading]:
+        """Those in which there were any."""
+
+        def split(reading: Reading) -> tuple[list[Place], dict[str, list[int]]]:
+            places = declared(reading.rest, reading.field)
+            return places, pieces(reading.rest, but=places)
+
+        def take(reading: Reading, places: list[Place], own: dict[str, list[int]]) -> bool:
+            text = reading.rest
+            places += [(at + start, at + end) for piece in own for start, end in named[piece] for at in own[piece]]
+            mentions = with_other_mentions(text, places) if places else []
+            if not self._settings.lower_case_names:
+                mentions = list(without_lower_case(text, mentions))
+            return reading.take(("PERSON", start, end, normal(text[start:end])) for start, end in mentions)
+
+        parts = await _computed(is_long, lambda: [split(reading) for reading in readings])
+        named = await names.within(list(dict.fromkeys(piece for _, own in parts for piece in own)), public)
+        return await _computed(
+            is_long, lambda: [one for one, own in zip(readings, parts, strict=True) if take(one, *own)]
+        )
+
     def _wanted(self, text: str, found: list[Found]) -> list[Found]:
         found = sorted(one for one in found if one.kind not in self._settings.ignore)
-        if not self._settings.lower_case_names:
-            found = [one for one in found if one.kind != "PERSON" or not _LOWER_CASE_END.search(one.value)]
         if not (found and self._allowed):
             return found
         phrases = [(-1, -1), *(match.span() for match in self._allowed_phrases.finditer(text))]
@@ -100,24 +129,6 @@ def find(text: str, regions: Sequence[str], field: str = "") -> list[Found]:
     reading = Reading(text, field)
     rules.apply(rules.detectors(regions, {}), reading)
     return sorted(reading.found)
-
-
-async def _take_names(names: Names, readings: list[Reading], public: Sequence[str], is_long: bool) -> list[Reading]:
-    """Those in which there were any."""
-
-    def split(reading: Reading) -> tuple[list[Place], dict[str, list[int]]]:
-        places = declared(reading.rest, reading.field)
-        return places, pieces(reading.rest, but=places)
-
-    def take(reading: Reading, places: list[Place], own: dict[str, list[int]]) -> bool:
-        text = reading.rest
-        places += [(at + start, at + end) for piece in own for start, end in named[piece] for at in own[piece]]
-        mentions = with_other_mentions(text, places) if places else []
-        return reading.take(("PERSON", start, end, normal(text[start:end])) for start, end in mentions)
-
-    parts = await _computed(is_long, lambda: [split(reading) for reading in readings])
-    named = await names.within(list(dict.fromkeys(piece for _, own in parts for piece in own)), public)
-    return await _computed(is_long, lambda: [one for one, own in zip(readings, parts, strict=True) if take(one, *own)])
 
 
 def _whole_names(text: str, found: list[Found]) -> list[Found]:

@@ -24,6 +24,7 @@ _BREAK = re.compile(rf"""["\\|\n\r\t]+|[.!?]{_NO_END} +""")
 # A long sentence is cut between words, and not between two capitalised ones.
 _PIECE = re.compile(r"(?:\0++|[^\s\0]{1,200}+)(?:\s*+(?:\0++|[^\s\0]{1,200}+)){0,60}+(?: [A-Z]\S{0,40}+){0,6}+")
 _MASKED = re.compile(f"{WITHHELD}+")
+_ANY_WORD = re.compile(r"\S+")
 _LETTERS = re.compile(r"[^\W\d_]{2}")
 _KEY_OR_ID = re.compile(r"[a-z./-]++(?::[a-z./-]++)*+|(?=.*[\d_])[\w./:+=-]+")
 _ZEROS = str.maketrans("123456789", "0" * 9)
@@ -35,10 +36,11 @@ _INTRODUCED = re.compile(
 )
 _WHOSE = "first|last|middle|given|family|maiden|sur|fore|customer|patient|employee|holder|passenger|guest"
 _PERSON_FIELD = rf"(?i:(?:{_WHOSE})[ _-]?name)"
-_FIELD_VALUE = r"[^\W\d_]++(?:(?:[ '\u2019-]|[.,] )[^\W\d_]++){0,5}+"
+_FIELD_WORD = r"[^\W\d_](?:[^\W\d_]|[\u0300-\u036f\u064b-\u065f\u0900-\u0e4e])*+"  # vowel signs are no letters to `re`
+_FIELD_VALUE = rf" *+({_FIELD_WORD}(?:(?:['\u2019-]|[.,]? ++|\.){_FIELD_WORD}){{0,5}}+)\.? *+"
 _NAMING_FIELD = re.compile(rf"{_PERSON_FIELD}$")
 _WHOLE_VALUE = re.compile(_FIELD_VALUE)
-_IN_JSON = re.compile(rf"""{_PERSON_FIELD}\\*+": ?\\*+"({_FIELD_VALUE})\\*+\"""")
+_IN_JSON = re.compile(rf"""{_PERSON_FIELD}\\*+"\s*+:\s*+\\*+"{_FIELD_VALUE}\\*+\"""")
 _TITLE = re.compile(rf"(?:(?:{_TITLES})(?:\.? +|\.?$))+", re.IGNORECASE)
 _PARTICLES = "van|von|de|der|den|del|della|di|da|dos|du|la|le|bin|ibn|al|el|ter|ten"
 _CAPITALISED = r"[^\W\d_a-z][^\W\d_]++(?:-[^\W\d_a-z][^\W\d_]++)*+(?!\w)"
@@ -118,10 +120,10 @@ def pieces(text: str, but: Iterable[Place]) -> dict[str, list[int]]:
 
 def declared(text: str, field: str) -> list[Place]:
     """What the name of its JSON field says is a person's name."""
-    if _NAMING_FIELD.search(field) and _WHOLE_VALUE.fullmatch(text):
-        places = [(0, len(text))]
+    if _NAMING_FIELD.search(field) and (whole := _WHOLE_VALUE.fullmatch(text)):
+        places = [whole.span(1)]
     else:
-        places = [match.span(1) for match in _IN_JSON.finditer(text)] if '":' in text else []
+        places = [match.span(1) for match in _IN_JSON.finditer(text)] if '"' in text else []
     return [untitled for place in places if (untitled := _untitled(text, *place))]
 
 
@@ -154,6 +156,15 @@ def with_other_mentions(text: str, places: list[Place]) -> list[Place]:
             following = zip(range(_MAX_NAME_WORDS), WORD.finditer(text, end, end + 200), strict=False)
             mentions += [(start, last.end()) for _, last in following if normal(text[start : last.end()]) in full]
     return _joined(text, mentions)
+
+
+def without_lower_case(text: str, places: list[Place]) -> Iterator[Place]:
+    """A word that the model joined to a full name, as in "bill Maria Lopez", must not take the name with it."""
+    for start, end in places:
+        words = list(_ANY_WORD.finditer(text, start, end))
+        capitals = [word for word in words if not "a" <= word[0][0] <= "z"]
+        if len(capitals) >= min(2, len(words)):
+            yield capitals[0].start(), capitals[-1].end()
 
 
 def normal(name: str) -> str:
