@@ -2,7 +2,9 @@
 
 import asyncio
 import itertools
+import random
 import re
+import time
 
 import fakeredis
 import pytest
@@ -13,8 +15,11 @@ from towpath.errors import ProjectError, UnreachableError
 from towpath.harness.guards.finder import Finder
 from towpath.harness.guards.keys import Keys
 from towpath.harness.guards.reading import TOKEN, Found
+from towpath.harness.guards.vault_entries import Entry
 from towpath.harness.guards.vault_erasure import erasure_of
 from towpath.harness.guards.vault_names import fits, form_of
+from towpath.harness.retrieval.people import People, as_evidence
+from towpath.schemas.envelope import Part
 from towpath.settings.pii import Pii
 
 NAMES = ["Marie Curie", "Pierre Curie", "M. Curie", "Dr. Curie", "Maria Lopez", "Curie", "Maria", "Will"]
@@ -77,6 +82,7 @@ async def test_each_token_reveals_what_was_written_whatever_came_first():
         ("Marie Curie", "Pierre Curie, Marie Antoinette and Curietown", None),
         ("Curie", "Marie Curie won.", "Marie @ won."),
         ("Will", "We will ask Will.", "We will ask @."),
+        ("Curie", "(\uff9f\u2200\uff9f) Curie", "(\uff9f\u2200\uff9f) @"),  # a letter that is only an accent
     ],
 )
 async def test_tokens_take_the_place_of_values_and_variants(vault, name, text, expected):
@@ -97,6 +103,31 @@ async def test_other_values_are_matched_in_any_layout_and_never_in_part(redis):
     text = "ADA@example.com, bo.ada@example.com, ada@example.com.au, (415) 555 2671, 415-555-26719"
     expected = f"{email}, bo.ada@example.com, ada@example.com.au, {phone}, 415-555-26719"
     assert await vault.with_tokens("acme", [text], [email, phone]) == [expected]
+
+
+async def test_the_digits_of_an_ip_address_are_not_it(redis):
+    vault = vault_on(redis)
+    _, (ip,) = await vault.tokenise("acme", "From 10.0.0.1")
+    assert await vault.with_tokens("acme", ["10.0.0.1 paid 100.01 in 10001"], [ip]) == [f"{ip} paid 100.01 in 10001"]
+
+
+async def test_many_values_that_public_evidence_holds_take_little_time(redis):
+    text = " ".join(f"Write to user{number}@example.com for help." for number in range(1000))
+    began = time.process_time()
+    assert await vault_on(redis).tokenise("acme", text, [text]) == (text, ())
+    assert time.process_time() - began < 2
+
+
+async def test_many_names_in_a_question_and_its_evidence_take_little_time(vault):
+    draw = random.Random(0)
+    names = [" ".join("".join(draw.choices("abcdefghijklmnop", k=7)) for _ in "ab") for _ in range(600)]
+    entries = [Entry("PERSON", name, name) for name in names]
+    tokens = await vault.entries.issue("acme", entries)
+    people = People(dict(zip(tokens[:300], entries, strict=False)), tokens[:300])
+    hits = [Part(text=", ".join(tokens[at : at + 50])) for at in range(300, 600, 50)]
+    began = time.process_time()
+    assert (await as_evidence(vault, "acme", hits, people, ""))[0] == hits
+    assert time.process_time() - began < 2
 
 
 async def test_a_reply_keeps_only_the_values_that_public_evidence_holds_whole(vault):

@@ -39,7 +39,7 @@ class Vault:
         """A value that one of the `public` texts holds, as whole words, stays as it is."""
         found = await self._finder.find(text, public)
         if found and public:
-            shown = {one for one in dict.fromkeys(map(_known, found)) if _stands_in(one, public)}
+            shown = _standing_in(public, set(map(_known, found)))
             found = [one for one in found if _known(one) not in shown]
         return await self._tokenised(tenant, text, found)
 
@@ -159,10 +159,10 @@ def _known(one: Found | Entry) -> Known:
     return Known(one.kind, one.value)
 
 
-def _stands_in(known: Known, texts: Sequence[str]) -> bool:
-    mentions, opening = Mentions([known]), known.value[:3].casefold() if known.kind == PERSON else ""
-    texts = [text for text in texts if opening in text.casefold()]
-    return any(not one.short for text in texts for one in mentions.within(text))
+def _standing_in(texts: Sequence[str], known: set[Known]) -> set[Known]:
+    mentions, openings = Mentions(known), {one.value[:3].casefold() if one.kind == PERSON else "" for one in known}
+    texts = [text for text in texts if any(map(text.casefold().__contains__, openings))]
+    return {value for text in texts for one in mentions.every(text) if not one.short for value in one.of}
 
 
 def _twin(form: str, wanted: Mapping[str, str], beside: Iterable[str]) -> str:

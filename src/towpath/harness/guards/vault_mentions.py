@@ -45,16 +45,20 @@ class Mentions:
 
     def within(self, text: str) -> Iterator[Mention]:
         """In order and never overlapping, the longest first."""
-        pieces = [piece for piece in _PIECE.finditer(text) if not piece["token"]] if self._whole else []
-        words, uncased, done = [folded(piece[0]) for piece in pieces], text.islower(), 0
-        for first, word in enumerate(words):
-            if pieces[first].start() < done or self._openings.isdisjoint((word[:4], f" {word[:3]}", f" {word[0]} ")):
-                continue
-            found = [*self._names(text, pieces, words, first, uncased), *self._others(text, pieces, words, first)]
-            if found:
-                mention = max(found, key=lambda one: one.end)
-                yield mention._replace(start=max(mention.start, done))
+        done = 0
+        for mention in sorted(self.every(text), key=lambda one: (one.start, -one.end)):
+            if mention.start >= done:
+                yield mention
                 done = mention.end
+
+    def every(self, text: str) -> Iterator[Mention]:
+        """Those within another too."""
+        pieces = [piece for piece in _PIECE.finditer(text) if not piece["token"]] if self._whole else []
+        words, uncased = [folded(piece[0]) for piece in pieces], text.islower()
+        for first, word in enumerate(words):
+            if not self._openings.isdisjoint((word[:4], f" {word[:3]}", f" {word[:1]} ")):
+                yield from self._names(text, pieces, words, first, uncased)
+                yield from self._others(text, pieces, words, first)
 
     def _names(
         self, text: str, pieces: list[re.Match[str]], words: list[str], first: int, uncased: bool
@@ -68,7 +72,7 @@ class Mentions:
                 return
             known = self._whole.get(key) or self._short.get(key, [])
             if not known and last > first and pieces[first][0].istitle():  # "Marie Curie", for "M. Curie"
-                known = self._whole.get(f" {words[first][0]}{key[len(words[first]) + 1 :]}", [])
+                known = self._whole.get(f" {words[first][:1]}{key[len(words[first]) + 1 :]}", [])
             if last == first and pieces[first][0].islower() and not uncased:  # "we will" is not Will
                 known = [one for one in known if one.value.islower()]
             if known:
@@ -87,12 +91,18 @@ class Mentions:
             if len(key) > self._longest or gap > _MAX_GAP_CHARS:
                 return
             start, end = pieces[first].start(), pieces[last].end()
-            if key not in self._whole or _JOINED_AFTER.match(text, end):
+            known = [one for one in self._whole.get(key, ()) if _may_be_parted(one, words[first : last + 1])]
+            if not known or _JOINED_AFTER.match(text, end):
                 continue
             if not _JOINED_BEFORE.search(text, max(0, start - 2), start):
                 opened = text[start - 1 : start] == "(" and ")" in text[start:end]
                 start -= opened or (key.isdigit() and text[start - 1 : start] == "+")
-                yield Mention(start, end, tuple(self._whole[key]), short=False, alone=True)
+                yield Mention(start, end, tuple(known), short=False, alone=True)
+
+
+def _may_be_parted(known: Known, words: list[str]) -> bool:
+    """An IP address has one layout: the price 100.01 is not 10.0.0.1."""
+    return known.kind != "IP" or words == words_of(known.value)
 
 
 def _adjoin(text: str, left: re.Match[str], right: re.Match[str]) -> bool:

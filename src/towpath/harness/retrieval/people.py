@@ -1,8 +1,10 @@
 """What the vault knows of a request's tokens, so that tokenising costs no answer."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -15,6 +17,7 @@ from towpath.schemas.envelope import Part
 
 MAX_NAMESAKES = 24  # a form that more tokens share points at nobody
 MAX_TRIED_WORDS = 48
+MAX_MISSPELT_NAMES = 8  # of a question, each compared letter by letter with every name in the evidence
 MAX_NOTES = 6  # under one passage
 MAX_NOTED_NAMES = 3
 
@@ -86,7 +89,7 @@ async def as_evidence(
     named = await vault.entries.read(tenant, (token for token in tokens if token.startswith(f"<{PERSON}_")))
     forms = {token: entry.form for token, entry in named.items()}
     asked = {token: people.held[token].form for token in people.asked_about}
-    near = {token: _spelt_like(form, forms) for token, form in asked.items()}
+    near = {token: _spelt_like(form, forms) for token, form in islice(asked.items(), MAX_MISSPELT_NAMES)}
     return [replace(part, text=_noted(part.text, forms, asked, near)) for part in parts], tuple(dict.fromkeys(tokens))
 
 
@@ -110,12 +113,13 @@ def _noted(passage: str, forms: Mapping[str, str], asked: Mapping[str, str], nea
     for name, others in near.items():
         if alike := [token for token in others if token in here]:
             notes.append(_note(name, _NEAR, alike))
+    fitting = defaultdict(list)
+    for token, form in names.items():
+        for short in {form, *short_forms(form)}:
+            fitting[short].append(token)
     for short, form in names.items():
         longer = [
-            token
-            for token, other in names.items()
-            if (short in here or token in here) and (form, short) != (other, token) and fits(form, other)
-            if form != other or short < token
+            one for one in fitting[form] if (short in here or one in here) and (names[one] != form or short < one)
         ]
         if longer:
             notes.append(_note(short, _SHORT, longer))
