@@ -42,6 +42,9 @@ async def test_to_use_only_a_rows_words_is_not_to_restate_it(result, right, wron
     ("source", "answer"),
     [
         ("Shipping costs $5.", "Shipping costs €5 [E1]."),
+        ("Members get $5 off.", "Members get 5% off [E1]."),
+        ("Members get 5 percent off.", "Members get $5 off [E1]."),
+        ("| Basic | 12 | 3 |", "| Basic | 1 | 23 | [E1]"),
         ("There is a limit of 250 words.", "There is a limit of 900 words [E1]."),
         ("Gift cards cannot be returned. Print it.", "You can return gift cards as follows:\n1. Print it [E1]."),
         ("Print it.", "Print it [E1]. Shipping is free in the U.S. Would you like more help?"),
@@ -62,6 +65,7 @@ async def test_the_rules_block_it_whatever_the_model_says(source, answer):
         ("Orders that go to Los Angeles arrive in 2 days.", "Orders to Los Angeles arrive in 2 days [E1]."),
         ("A delivery to Zürich takes 2 days.", "Delivery to Zürich takes 2 days [E1]."),
         ("You can track a parcel at example.com/track.", "You can track it at https://example.com/track [E1]."),
+        ("Members get $5 or 5 % off.", "Members get 5% off [E1]."),
         ("Shipping costs 5 euros.", "Shipping costs €5 [E1]."),
         ("Print it.", "Here is a summary of the text in 20 words:\nPrint it [E1]."),
         ("Gift cards cannot be returned. Print it.", "You can return a lamp as follows:\n1. Print it [E1]."),

@@ -44,6 +44,7 @@ async def people(text, finder=FINDER, field=""):
     ("text", "written", "normal"),
     [
         ("Please refund Maria Gonzalez today.", "Maria Gonzalez", "maria gonzalez"),
+        ("Please refund JoAnn FitzGerald today.", "JoAnn FitzGerald", "joann fitzgerald"),
         ("please refund maria gonzalez today", "maria gonzalez", "maria gonzalez"),
         ("PLEASE REFUND MARIA GONZALEZ", "MARIA GONZALEZ", "maria gonzalez"),
         ("Where is Dr. Priya  Raman's order?", "Priya  Raman", "priya raman"),

@@ -26,7 +26,8 @@ _MAX_ACRONYM_CHARS = 4
 _MIN_STEM_CHARS = 4
 _CAPITALS_LEAD = 1.25  # how far ahead a word's capitalised form must rank for it to count as a name too
 _IDENTIFIER = re.compile(r"[\d_./@]")
-_CAMEL_CASE = re.compile(r"(?<!\bMc)(?<!\bMac)(?<!\b[DL][aeiu])(?<!\bVan)(?<=[a-z])[A-Z]")
+_NAME_PREFIXES = ("Mc", "Mac", "[DL][aeiu]", "Van", "Von", "Del", "Fitz", "Jo", "Mary", "Ann", "Anne", "Rose")
+_CAMEL_CASE = re.compile("(?<=[a-z])(?=[A-Z])" + "".join(rf"(?<!\b{prefix})" for prefix in _NAME_PREFIXES))
 _PREFIXES = ("", "re", "un", "de", "dis", "pre", "non", "mis", "over", "under", "sub", "auto")
 _SUFFIXES = ("", "s", "es", "ed", "ing", "ly", "less", "able", "ment", "ments", "ness", "ation", "ations", "ful")
 # Usually capitalised, typed without their apostrophe, or so often just before a name that the model joins them to it.

@@ -51,6 +51,7 @@ _CURRENCIES = {
         "\u00a3": "pound|sterling|gbp",
     }.items()
 }
+_MONEY_OR_SHARE = re.compile(rf"[$\u20ac\u00a3] ?({_NUMBER.pattern})|(?<![\d.,])({_NUMBER.pattern}) ?(?:%|per ?cent\b)")
 _FOREIGN_DIGIT = re.compile(r"[^\D0-9]")
 
 
@@ -84,6 +85,12 @@ def days_in(text: str) -> set[Figure]:
 def currencies_in(source: str) -> set[str]:
     """Each as its sign, however it is written."""
     return {sign for sign, written in _CURRENCIES.items() if written.search(source)}
+
+
+def money_and_shares_in(text: str) -> tuple[set[str], set[str]]:
+    """The numbers that have a currency's sign, and those that are percentages."""
+    found = _MONEY_OR_SHARE.findall(text)
+    return {money for money, _ in found if money}, {share for _, share in found if share}
 
 
 def with_dates_in_words(text: str) -> str:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from towpath.harness.grounding.citations import MAX_QUOTE_CHARS, Basis, Passage, bases_of
 from towpath.harness.grounding.clashes import conflict, negates, opposes
-from towpath.harness.grounding.figures import in_one_spelling
+from towpath.harness.grounding.figures import in_one_spelling, money_and_shares_in
 from towpath.harness.grounding.findings import UNPROVEN, Claim, Fault
 from towpath.harness.grounding.records import Field, Row
 from towpath.harness.grounding.statements import ASSERTS, Statement
@@ -82,9 +82,11 @@ class Rules:
     def _quoted(self, statement: Statement, sources: Mapping[str, Passage]) -> Claim | None:
         for label, passage in sources.items():
             for wording in (statement.written, statement.said):
-                if wording.words and (sentence := passage.verbatim.get(wording.key)):
+                sentence = passage.verbatim.get(wording.key) if wording.words else None
+                # A key has no layout, so the cells 12 and 3 have the key of 1 and 23.
+                if sentence and not wording.lacks(quote := Wording(sentence)):
                     claim = Claim(statement.written.text, "supported", quotes=(passage.cite(label, sentence),))
-                    return conflict(claim, Wording(sentence), passage, self._passages, self._asked) or claim
+                    return conflict(claim, quote, passage, self._passages, self._asked) or claim
         return None
 
     def _remark(self, statement: Statement) -> Claim | None:
@@ -131,6 +133,8 @@ class Rules:
                 return _INVENTED
         if _changes_currency(said, sources):
             return "unsupported", "has another currency than its source"
+        if _mixes_money_and_shares(said, sources):
+            return "unsupported", "gives an amount of money as a percentage, or the other way round"
         if not said.foreign and any(all(name not in text.namings for text in known) for name in said.names):
             return "unsupported", "has a name that no source cited for it has"
         if not bases:
@@ -174,6 +178,14 @@ def _changes_currency(said: Wording, sources: Sequence[Wording]) -> bool:
     signs = {sign for sign in said.currencies if sign in said.text}
     given = set[str]().union(*(source.currencies for source in sources if signs))
     return bool(given) and not signs <= given
+
+
+def _mixes_money_and_shares(said: Wording, sources: Sequence[Wording]) -> bool:
+    money, shares = money_and_shares_in(said.text)
+    if not (money or shares):
+        return False
+    given_money, given_shares = money_and_shares_in("\n".join(source.text for source in sources))
+    return bool(money & given_shares - given_money or shares & given_money - given_shares)
 
 
 def _restates(said: Wording, bases: Sequence[Basis]) -> bool:
