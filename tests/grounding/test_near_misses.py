@@ -66,6 +66,7 @@ async def test_the_rules_block_it_whatever_the_model_says(source, answer):
         ("A delivery to Zürich takes 2 days.", "Delivery to Zürich takes 2 days [E1]."),
         ("You can track a parcel at example.com/track.", "You can track it at https://example.com/track [E1]."),
         ("Members get $5 or 5 % off.", "Members get 5% off [E1]."),
+        ("Shipping costs 5 euros, and 5% is tax.", "Shipping costs €5 [E1]."),
         ("Shipping costs 5 euros.", "Shipping costs €5 [E1]."),
         ("Print it.", "Here is a summary of the text in 20 words:\nPrint it [E1]."),
         ("Gift cards cannot be returned. Print it.", "You can return a lamp as follows:\n1. Print it [E1]."),

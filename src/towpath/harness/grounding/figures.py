@@ -51,7 +51,10 @@ _CURRENCIES = {
         "\u00a3": "pound|sterling|gbp",
     }.items()
 }
-_MONEY_OR_SHARE = re.compile(rf"[$\u20ac\u00a3] ?({_NUMBER.pattern})|(?<![\d.,])({_NUMBER.pattern}) ?(?:%|per ?cent\b)")
+_MONEY_OR_SHARE = re.compile(
+    rf"[$\u20ac\u00a3] ?({_NUMBER.pattern})|(?<![\d.,])({_NUMBER.pattern}) ?"
+    r"(?:(%|per ?cent\b)|[$\u20ac\u00a3]|(?:dollar|euro|pound)s?\b|USD|EUR|GBP)"
+)
 _FOREIGN_DIGIT = re.compile(r"[^\D0-9]")
 
 
@@ -88,9 +91,10 @@ def currencies_in(source: str) -> set[str]:
 
 
 def money_and_shares_in(text: str) -> tuple[set[str], set[str]]:
-    """The numbers that have a currency's sign, and those that are percentages."""
+    """The numbers that have a currency, and those that are percentages."""
     found = _MONEY_OR_SHARE.findall(text)
-    return {money for money, _ in found if money}, {share for _, share in found if share}
+    money = {signed or number for signed, number, percent in found if not percent}
+    return money, {number for _, number, percent in found if percent}
 
 
 def with_dates_in_words(text: str) -> str:
