@@ -10,7 +10,6 @@ import argparse
 import asyncio
 import json
 import time
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +23,7 @@ from towpath.settings.grounding import Grounding
 
 SHORT_ANSWERS = Path(__file__).parent.parent / "tests/grounding/short_answers.json"
 FOLDS = 5
+SPLITS = 20  # into folds; the score of one moves by 0.01 or more with the limit that each fold happens to choose
 DECAY = 0.003
 FILLER = "The shop is a small family business that has sold kitchen goods from the same street for a long time."
 
@@ -97,11 +97,15 @@ async def cross_validated(model: Remembered, rows: list[dict]) -> None:
             features.append(signs(one, odds))
             owner.append(at)
     data = np.array(features), np.array(owner), np.array([not row["supported"] for row in rows]), ruled
-    folds = np.array([zlib.crc32(row["group"].encode()) % FOLDS for row in rows])
-    blocked = np.zeros(len(rows), bool)
-    for fold in range(FOLDS):
-        blocked[folds == fold] = fit(*data, folds != fold)[2][folds == fold]
-    report(f"{FOLDS} folds by group, no questions", rows, blocked)
+    groups = np.unique([row["group"] for row in rows], return_inverse=True)[1]
+    blocked = np.zeros((SPLITS, len(rows)), bool)
+    for seed in range(SPLITS):
+        folds = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % FOLDS
+        for fold in range(FOLDS):
+            blocked[seed, folds == fold] = fit(*data, folds != fold)[2][folds == fold]
+    report(f"{FOLDS} folds by group, mean of {SPLITS} splits, no questions", rows, blocked.mean(0))
+    scores = [balanced(one, data[2]) for one in blocked]
+    print(f"  one split alone: {min(scores):.3f} to {max(scores):.3f}")
     weights, limit, _ = fit(*data, folds >= 0)
     print(f"  on all rows: WEIGHTS = {tuple(weights.round(2).tolist())}, MOST_RISK = {limit:.2f}")
 
