@@ -4,6 +4,7 @@ from tests.pipeline import AGENT
 from tests.projects import write_project
 from towpath.connectors.batch_api import lines_of
 from towpath.harness.models import batch_book
+from towpath.schemas.envelope import Task, Usage
 from towpath.service import runs
 from towpath.testing import Harness, ScriptedModel
 
@@ -209,3 +210,22 @@ async def test_lines_are_whole_however_the_download_is_cut(size):
             yield data[at : at + size]
 
     assert [line.decode() async for line in lines_of(chunks())] == ['{"a":"x\u2028y"}', '{"b":2}']
+
+
+async def test_a_call_whose_models_budget_is_spent_is_batched_for_the_next_model(start, provider):
+    priced = provider.model | {"price": {"input": 2, "output": 10}}
+    rig = await start(
+        "one",
+        models={"main": priced, "spare": priced},
+        tiers={"standard": ["main", "spare"]},
+        budgets={"top": {"dollars": 0.000001, "model": "main"}},
+    )
+    rig.services.dispatcher.charge(
+        Task(run_id="r", request_id="r", tenant="default", agent="clerk", source="night", position=""),
+        "main",
+        Usage(cost_micros=1),
+    )
+    rig.submit("clerk", "two", id="two", source="night")
+    await rig.settle()
+    run = await runs.find(rig.backend, "two")
+    assert (run.status, run.note) == ("in_batch", "Waiting for a batch of model `spare`.")

@@ -75,11 +75,10 @@ async def test_a_budget_stops_only_what_it_covers_and_only_for_its_period():
 async def test_what_is_charged_elsewhere_counts_on_every_worker():
     workers = Workers({"main": Provider()}, count=2, each=PRICED, budgets={"all": {"dollars": 1}})
     task = Task(run_id="r", request_id="r", tenant="acme", agent="shop", source="s", position="")
-    workers.all[1].check_budget(task, "main")
+    assert workers.all[1].can_pay(task, "main")
     workers.all[0].charge(task, "main", Usage(cost_micros=100 * CENT))
     await asyncio.sleep(2.1)
-    with pytest.raises(StepError):
-        workers.all[1].check_budget(task, "main")
+    assert not workers.all[1].can_pay(task, "main")
 
 
 @virtual

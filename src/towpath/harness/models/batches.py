@@ -68,8 +68,9 @@ class Batches:
         if call.state in ("queued", "batched"):
             return self._pending(call.model, call.tries)
         may_queue = call.state in ("", "again") and call.tries < len(PAUSES_MS)
-        if may_queue and await self._queue(envelope, tier[0], request, call):
-            return self._pending(tier[0], call.tries + 1)
+        name = next((one for one in tier if self._dispatcher.can_pay(envelope.task, one)), None) if may_queue else None
+        if name and await self._queue(envelope, name, request, call):
+            return self._pending(name, call.tries + 1)
         return await self._dispatcher.ask(envelope.task, tier, request)
 
     async def _queue(self, envelope: Envelope, name: str, request: ChatRequest, call: Call) -> bool:
@@ -77,7 +78,6 @@ class Batches:
         if isinstance(model, SdkModel) and settings.provider in PROVIDERS:
             from towpath.connectors.provider_http import encode
 
-            self._dispatcher.check_budget(envelope.task, name)
             if await self._book.queue(envelope, name, settings, encode(model.body(request)), PAUSES_MS[call.tries]):
                 return True
         if name not in self._warned:

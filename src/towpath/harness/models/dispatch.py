@@ -96,9 +96,13 @@ class Dispatcher:
             raise min(outages, key=lambda outage: outage.after_s)
         raise next((fault for fault in faults if fault.code == TOO_LONG), faults[0])  # a higher tier may take it
 
-    def check_budget(self, task: Task, model: str) -> None:
-        """Raises StepError if a hard budget that covers the task is spent. For calls made elsewhere, as is the next."""
-        self._ledger.check(self._budgets(task, model))
+    def can_pay(self, task: Task, model: str) -> bool:
+        """False if a budget that covers the call is spent. For calls made elsewhere, as is the next."""
+        try:
+            self._ledger.check(self._budgets(task, model))
+        except StepError:
+            return False
+        return True
 
     def charge(self, task: Task, model: str, usage: Usage) -> None:
         """Add to what has been spent."""
