@@ -32,7 +32,7 @@ def members_of(agent: Agent, tiers: Container[str]) -> Iterator[Agent]:
 
     def member(role: str, **changes: Any) -> Agent:
         made = with_archetype(Agent.model_validate({"name": role, "archetype": role}), tiers, agent.model)
-        limits = made.limits.model_copy(update={"ttl": agent.limits.ttl, "tokens": agent.limits.tokens})
+        limits = made.limits.model_copy(update=agent.limits.model_dump(include={"ttl", "tokens", "cost"}))
         return made.model_copy(update={"name": f"{agent.name}.{role}", "limits": limits, **changes})
 
     if critic_of(agent) == f"{agent.name}.critic":
@@ -48,7 +48,7 @@ def members_of(agent: Agent, tiers: Container[str]) -> Iterator[Agent]:
         yield agent.model_copy(update={"name": agent.name + EXECUTOR, "answer": rules, **alone})
     if not workflow.synthesizer:
         rules = rules.model_copy(update=agent.answer.model_dump(include={"when_unsure", "falling_by"}))
-        yield member("synthesizer", answer=rules, output=agent.output)
+        yield member("synthesizer", answer=rules, output=agent.output, check=agent.check)
 
 
 def critic_of(agent: Agent) -> str:

@@ -5,27 +5,28 @@ parent's and from the assignment's name, so asking again starts nothing twice.
 """
 
 import asyncio
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from towpath.agents.authority import VERDICTS
-from towpath.harness.context.transcripts import drawn_from
+from towpath.harness.context.transcripts import ACTED, drawn_from
 from towpath.harness.delivery import identity
 from towpath.harness.delivery.journal import OVERDUE_AFTER_MS
 from towpath.schemas.envelope import Ending, Envelope, Fault, Message, Part, Report, Role, Task, Wait
 from towpath.schemas.public import Status
-from towpath.streams.moves import await_event, cost_limit_micros, first_stage, go, is_spent
+from towpath.streams.moves import await_event, cost_limit_micros, end, failure, first_stage, go, is_spent
 from towpath.streams.services import Services
 from towpath.streams.waiting import FIRST_LOOK_S
 from towpath.topology.routes import SANITIZE
 
 TIME_SHARE = 0.8  # of what its parent has left, which must then answer
 LOOK_AGAIN_MS = 600_000  # at children that outlast their own deadline, as one in review does
+BUDGET_SPENT = "budget_spent"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Assignment:
     name: str  # unique in the run
     agent: str
@@ -33,11 +34,13 @@ class Assignment:
     share: float  # of the tokens and the money that its parent has left
     context: tuple[Message, ...] = ()
     is_delegation: bool = False  # an agent's own critic, planner and executors use up none of its depth
+    is_tool_call: bool = False  # a model chose its task with the transcript in view, and is told how it ended
 
 
 class Crew:
     def __init__(self, envelope: Envelope, messages: Sequence[Message], services: Services) -> None:
         self.envelope, self.messages, self._services = envelope, list(messages), services
+        self._follows_writes = ACTED in messages
         self._joined: dict[str, Message] = {}
         for message in messages:
             if message.role == Role.REPLY:  # what came before was reported to the run that this one continues
@@ -46,9 +49,38 @@ class Crew:
                 self._joined[message.report.name] = message
 
     async def gather(self, assignments: Sequence[Assignment], block_s: float = 0) -> list[Message] | None:
-        """Their reports, which are then in the transcript and paid for. With None, `envelope` is parked for them."""
-        if all(one.name in self._joined for one in assignments):
-            return [self._joined[one.name] for one in assignments]
+        """Their reports, which are then in the transcript and paid for. With None, `envelope` is parked or ended.
+
+        A spent budget ends the run with a dead letter. Its redrive asks again only for what could not be paid for.
+        """
+        task, latest = self.envelope.task, [self._latest(one) for one in assignments]
+        due = [one for one in latest if one.name not in self._joined]
+        if due and not await self._collect(due, block_s):
+            return None
+        unpaid = next((self._joined[one.name] for one in due if self._is_unpaid(one)), None)
+        if unpaid is None:
+            return [self._joined[one.name] for one in latest]
+        if task.follows and unpaid.at < task.admitted_at:  # a replay of a redrive meets the earlier attempts' too
+            return await self.gather(assignments, block_s)
+        why = report_in(unpaid).ending.text
+        self.envelope = end(self.envelope, failure(self.envelope, BUDGET_SPENT, why, dead_letter=True))
+        return None
+
+    def _latest(self, one: Assignment) -> Assignment:
+        while self._is_unpaid(one):
+            one = dataclasses.replace(one, name=f"{one.name}+")
+        return one
+
+    def _is_unpaid(self, one: Assignment) -> bool:
+        """Whether one of the project's budgets stopped it, and it can safely be asked again."""
+        if one.is_tool_call or one.name not in self._joined:
+            return False
+        report = report_in(self._joined[one.name])
+        error = report.ending.error
+        return error is not None and error.code == BUDGET_SPENT and error.retryable and not report.acted
+
+    async def _collect(self, assignments: Sequence[Assignment], block_s: float) -> bool:
+        """False where it has parked the run."""
         refused = {one.name: refusal for one in assignments if (refusal := self._refusal(one))}
         started = [one for one in assignments if one.name not in refused]
         reports = await self._reports(started)
@@ -60,17 +92,17 @@ class Crew:
             reports |= await self._reports_within(started, 0 if ended else block_s)
             if len(reports) < len(started):
                 self._park(children)
-                return None
-        found = [(refused | reports)[one.name] for one in assignments]
-        await self._join(found)
-        return found
+                return False
+        reports |= refused
+        await self._join([reports[one.name] for one in assignments])
+        return True
 
     def _refusal(self, one: Assignment) -> Message | None:
         task = self.envelope.task
         if one.agent in (*task.path, task.agent):
             return self._failed(one, "delegation_cycle")
         if is_spent(self.envelope):  # a child's first call is made whatever it may cost
-            return self._failed(one, "budget_spent")
+            return self._failed(one, BUDGET_SPENT)
         return None if one.agent in self._services.briefings.current else self._failed(one, "unknown_agent")
 
     def _failed(self, one: Assignment, code: str) -> Message:
@@ -80,8 +112,10 @@ class Crew:
         return Message(role=Role.REPORT, report=report)
 
     def _authority(self, one: Assignment) -> str:
+        """Work that starts over cannot know what the run that this one continues has written, so a person is asked."""
         own = self._services.brief(one.agent).agent.authority
-        return min(self.envelope.task.authority, own, key=list(VERDICTS).index)
+        most = "supervised" if self._follows_writes and not one.is_tool_call else own
+        return min(self.envelope.task.authority, own, most, key=list(VERDICTS).index)
 
     async def _reports(self, assignments: Sequence[Assignment]) -> dict[str, Message]:
         services, names = self._services, [one.name for one in assignments]
@@ -180,7 +214,7 @@ def report_in(message: Message) -> Report:
 
 _FAILURES = {
     "delegation_cycle": "It was not asked, since this task came from it.",
-    "budget_spent": "It was not asked, since the run's budget is spent.",
+    BUDGET_SPENT: "It was not asked, since the run's budget is spent.",
     "unknown_agent": "This worker has no such agent.",
     "report_lost": "It ended, but its report was lost. It may have acted.",
 }

@@ -49,7 +49,7 @@ def with_mandate(tools: dict[str, Tool], envelope: Envelope, services: Services)
 
 
 async def delegate(crew: Crew, agent: Agent, calls: Sequence[Part], tools: Mapping[str, Tool]) -> Delegated | None:
-    """None while they work."""
+    """None where `crew.envelope` is parked for them, or has ended."""
     names = {tool_name(name): name for name in agent.delegates}
     asked = {index: call for index, call in enumerate(calls) if call.name in names}
     hands_over = agent.delegation.hand_over and len(calls) == 1
@@ -71,7 +71,9 @@ async def delegate(crew: Crew, agent: Agent, calls: Sequence[Part], tools: Mappi
         )
         share = 1 if hands_over else BUDGET_SHARE / len(asked)
         name = call_name(crew.envelope, index)
-        assignments[index] = Assignment(name, names[call.name], text, share, tuple(remembered), is_delegation=True)
+        assignments[index] = Assignment(
+            name, names[call.name], text, share, tuple(remembered), is_delegation=True, is_tool_call=not hands_over
+        )
     if not assignments:
         return Delegated(results)
     reports = await crew.gather(list(assignments.values()), agent.delegation.block or 0)

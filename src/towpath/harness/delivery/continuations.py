@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from towpath.connectors.codec import Codec
 from towpath.connectors.store import Store
 from towpath.errors import StepError
-from towpath.harness.context.transcripts import Transcripts, drawn_from
+from towpath.harness.context.transcripts import ACTED, Transcripts, drawn_from
 from towpath.harness.delivery import identity
 from towpath.harness.grounding.marks import MARK
 from towpath.harness.guards.keys import Keys
@@ -29,6 +29,8 @@ class Continuations:
     async def packed(self, task: Task, messages: Sequence[Message], said: str) -> bytes:
         """What the user said and what the tools did. Evidence and memory are fetched afresh."""
         kept = [one for one in messages if one.role in _KEPT or one.of(Kind.TOOL_CALL)]
+        if ACTED in messages or any(one.report.acted for one in messages if one.report):
+            kept.append(ACTED)
         asked = drawn_from(messages, Role.ASKED, [Part(text=MARK.sub("", said))])
         return self.codec.encode(await self.transcripts.extended(Envelope(task=task, stage=""), *kept, asked), "")
 
