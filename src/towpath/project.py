@@ -8,7 +8,7 @@ from typing import Any
 
 from towpath.agents.authority import VERDICTS
 from towpath.agents.definition import Agent
-from towpath.agents.references import team_notes, team_problems
+from towpath.agents.references import team_notes, team_problems, working_for
 from towpath.agents.teams import members_of, with_archetype
 from towpath.errors import ProjectError
 from towpath.harness.context.briefs import LOW_TIER
@@ -129,6 +129,8 @@ def load_project(
             problems.add(problem)
     for agent, file in written:
         for problem in _unknown_names(agent, file, tools):
+            problems.add(problem)
+        for problem in _unpriced_helpers(agent, file, by_name, settings) if settings and agent.limits.cost else ():
             problems.add(problem)
         for keys, text in team_problems(agent, by_name) if settings and complete else ():
             problems.add(file.at(keys, text))
@@ -262,8 +264,21 @@ def tier_problems(agent: Agent, file: YamlFile, settings: Settings) -> Iterator[
         elif models and not any(model.serves(agent.name) for model in models):
             problem = f"no model of tier `{tier}` serves `{owner_of(agent.name)}`"
             yield file.at(("model",), f"{problem}; add it to one's `agents`")
-        elif agent.limits.cost and not all(model.price or model.provider == "extractive" for model in models):
-            yield file.at(("limits", "cost"), f"a model of tier `{tier}` has no `price`; add it in towpath.yaml")
+        elif agent.limits.cost:
+            yield from _unpriced(tier, file, settings)
+
+
+def _unpriced_helpers(agent: Agent, file: YamlFile, agents: Mapping[str, Agent], settings: Settings) -> Iterator[str]:
+    return (
+        line for one in working_for(agent, agents) for tier in one.model for line in _unpriced(tier, file, settings)
+    )
+
+
+def _unpriced(tier: str, file: YamlFile, settings: Settings) -> Iterator[str]:
+    """A cost limit would not see what it spends."""
+    models = (settings.models[name] for name in settings.tiers.get(tier, ()) if name in settings.models)
+    if not all(model.price or model.provider == "extractive" for model in models):
+        yield file.at(("limits", "cost"), f"a model of tier `{tier}` has no `price`; add it in towpath.yaml")
 
 
 def _notes(project: Project, agent: Agent, file: YamlFile) -> Iterator[str]:

@@ -217,6 +217,12 @@ async def test_a_change_from_a_stale_reading_is_refused(shop):
     assert not await book.change(None, stale)
 
 
+async def test_a_workflow_is_refused_since_no_member_would_try_the_candidate(shop):
+    await shop.open({"workflow": True})
+    with pytest.raises(ProjectError, match="take no canary"):
+        await shop.start(model="dear")
+
+
 async def test_only_what_is_approved_listed_and_allowed_is_tried(shop):
     await shop.open({"limits": {"cost": 1}}, models=shop.settings["models"] | {"free": UNREACHED_MODEL})
     write_prompt(shop.folder, 3, approved=False)

@@ -90,10 +90,25 @@ async def test_a_workflows_answer_passes_its_agents_check(tmp_path):
         assert (await h.ask("shop", "Go.")).text == "It is done."
 
 
-def test_a_cost_limit_needs_a_price_for_each_members_tier(tmp_path):
+def test_an_agent_that_writes_anothers_answer_needs_its_check(tmp_path):
+    write_project(tmp_path, agents=[FRONT | {"check": "rules.py:sound"}, plain("shop")])
+    (tmp_path / "rules.py").write_text("def sound(draft):\n    return []\n")
+    with pytest.raises(ProjectError, match="give it the same `check`"):
+        load_project(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "agents",
+    [
+        [plain("shop", workflow=True, limits={"cost": 1})],
+        [FRONT | {"limits": {"cost": 1}}, plain("shop", delegates=["far"]), plain("far", model="high")],
+        [FRONT | {"limits": {"cost": 1}}, plain("shop", workflow=True)],
+    ],
+)
+def test_a_cost_limit_needs_a_price_for_each_members_tier(tmp_path, agents):
     write_project(
         tmp_path,
-        agents=[plain("shop", workflow=True, limits={"cost": 1})],
+        agents=agents,
         models={"main": PRICED, "large": UNREACHED_MODEL},
         tiers={"standard": ["main"], "high": ["large"]},
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from towpath.agents.authority import VERDICTS
 from towpath.agents.definition import Agent
 from towpath.settings.consistency import Found
+from towpath.settings.fields import owner_of
 from towpath.settings.files import Keys
 from towpath.settings.problems import suggestion
 
@@ -23,9 +24,20 @@ def team_problems(agent: Agent, agents: Mapping[str, Agent]) -> Found:
     if hands_over and agent.critic:
         yield ("critic",), "an answer that is handed over passes no critic here; move `critic` to the delegates"
     writers = agent.delegates if hands_over else (agent.workflow.synthesizer or "",) if agent.workflow else ()
-    for name in writers if agent.output is not None else ():
-        if name in agents and agents[name].output != agent.output:
+    for name in filter(agents.__contains__, writers):
+        if agent.output is not None and agents[name].output != agent.output:
             yield ("output",), f"`{name}` writes this agent's answer, in another shape; give it the same `output`"
+        if agent.workflow and agent.check and agents[name].check != agent.check:  # a coordinator's is for its own reply
+            yield ("check",), f"`{name}` writes this agent's answer, which would skip this; give it the same `check`"
+
+
+def working_for(agent: Agent, agents: Mapping[str, Agent]) -> list[Agent]:
+    """Every other agent whose calls it may pay for, however far below it."""
+    team = [agent]
+    for one in team:
+        names = {name for _, name, _ in _named(one)} | {name for name in agents if owner_of(name) == one.name}
+        team += [agents[name] for name in sorted(names & agents.keys() - {each.name for each in team})]
+    return team[1:]
 
 
 def team_notes(agent: Agent, agents: Mapping[str, Agent]) -> Found:

@@ -110,6 +110,8 @@ def candidate_for(project: Project, name: str, prompt: str, model: str) -> Candi
     """The set-up that the files would give after the edit, to the byte, which is how a worker knows it was made."""
     if name not in project.agents:
         raise ProjectError(f"unknown agent `{name}`; {suggestion(name, project.agents, '')}")
+    if project.agents[name].workflow:
+        raise ProjectError(f"the members of `{name}` make its calls, and take no canary; try `towpath replay` instead")
     if model:
         return _with_model(project, name, model)
     file = prompt_file(project.root, prompt)

@@ -16,9 +16,8 @@ INLINE_MESSAGES = 8
 _CHARS_PER_ITEM = 32
 
 AFRESH = Message(role=Role.OBSERVED, parts=(Part(name="afresh", text="true"),))  # where a clean retry begins
-ACTED = Message(
-    role=Role.OBSERVED, parts=(Part(name="acted", text="true"),)
-)  # a child of a continued run may have written
+# A child of the run that this one continues may have written.
+ACTED = Message(role=Role.OBSERVED, parts=(Part(name="acted", text="true"),))
 REMEMBERED = (Role.MEMORY, Role.BACKGROUND, Role.SUMMARY)
 _SET_ASIDE = (*REMEMBERED, Role.VALIDATOR)
 
