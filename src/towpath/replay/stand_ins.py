@@ -10,6 +10,7 @@ from towpath.harness.context.transcripts import last_calls
 from towpath.harness.delivery.journal import Journal, Reply
 from towpath.harness.guards.reading import TOKEN
 from towpath.harness.guards.vault import Vault
+from towpath.harness.guards.vault_entries import Entry
 from towpath.harness.memory.notes import write_note
 from towpath.harness.review.decisions import Decisions, answer_in_question
 from towpath.harness.review.track_record import TrackRecord
@@ -107,6 +108,9 @@ class _ToolCalls(ToolCalls):
             raise ToolError(refusal.parts[0].text)
         return {}
 
+    async def _revealed(self, tenant: str, tool: Tool, call: Part, held: Container[str]) -> list[Entry]:
+        return []
+
     async def _run(
         self, envelope: Envelope, name: str, tool: Tool, call: Part, arguments: dict[str, Any], grant: Grant
     ) -> Message | Doubt:
@@ -116,9 +120,9 @@ class _ToolCalls(ToolCalls):
             return await super()._run(envelope, name, tool, call, arguments, grant)
         raise UnrecordedError(f"calls {call.name}({call.text[:ARGUMENT_CHARS]}), which has no recorded result")
 
-    async def _failure(self, task: Task, call: Part, error: ToolError) -> Message:
+    async def _failure(self, task: Task, call: Part, error: ToolError, revealed: Sequence[Entry] = ()) -> Message:
         if not self.is_exact:
-            return await super()._failure(task, call, error)
+            return await super()._failure(task, call, error, revealed)
         # Its words were cleaned and scanned then. `read_result` fails after it has begun, and so is no refusal.
         found = self.tape.refusal(call) or (self.tape.result(call, None) if call.name == read_result.name else None)
         return found or result_of(call, str(error), failed=True)

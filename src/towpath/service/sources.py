@@ -13,6 +13,7 @@ from towpath.connectors.kafka_log import KafkaLog
 from towpath.connectors.log import Record
 from towpath.errors import ProjectError, StepError
 from towpath.harness.guards.finder import Finder
+from towpath.harness.guards.known_values import with_known
 from towpath.harness.sources.reader import SourceReader
 from towpath.harness.sources.routing import agent_for
 from towpath.project import Project
@@ -71,6 +72,6 @@ async def _fate(record: Record, reader: SourceReader, finder: Finder, project: P
     except StepError as error:
         return Preview(record.position, "dead_letter", cause=f"{error.code}: {error}")
     text = incoming.request.text
-    for found in reversed(await finder.find(text)):
+    for found in reversed(with_known(text, await finder.find(text), finder.labelled(incoming.fields))):
         text = f"{text[: found.start]}<{found.kind}>{text[found.end :]}"
     return Preview(record.position, "request", replace(incoming.request, text=text, agent=agent.name))

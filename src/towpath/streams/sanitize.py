@@ -118,7 +118,7 @@ class Intake:
         if earlier and earlier.task.agent != agent.name:
             raise StepError("nothing_to_continue", "`continues` names a request to another agent")
         request, facts = sealed or await prepare(
-            request, agent.name, tenant, services.vault, services.screen, services.keys
+            request, agent.name, tenant, services.vault, services.screen, services.keys, incoming.fields
         )
         ttl_ms = int(min(agent.limits.ttl, request.ttl_s or agent.limits.ttl) * 1000)
         task = replace(

@@ -70,6 +70,17 @@ class Finder:
             ],
         )
 
+    def labelled(self, fields: Sequence[tuple[str, str]]) -> list[Found]:
+        """What is found in each short text only for the name of its field. No model is called."""
+        found: list[Found] = []
+        for field, text in fields:
+            reading = self._by_rule(text, field)
+            names = declared(reading.rest, field) if self._names else []
+            reading.take(("PERSON", start, end, normal(reading.rest[start:end])) for start, end in names)
+            if reading.found:
+                found += self._wanted(text, list(set(reading.found).difference(self._by_rule(text, "").found)))
+        return found
+
     def possible_names(self, text: str, found: Sequence[Found]) -> list[Found]:
         """What is written like a name, apart from what was `found`. They may overlap."""
         if not self._names:

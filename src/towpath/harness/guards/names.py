@@ -12,6 +12,7 @@ from cachetools import LRUCache
 
 from towpath.connectors.name_words import WITHHELD, WORD
 from towpath.connectors.names import PERSON, Place, Span
+from towpath.harness.guards.columns import cells_under
 
 _MAX_KEPT_PIECES = 50_000
 _MAX_TURN_CHARS = 3000  # sent to the model at a time, so that other callers' texts get in between
@@ -40,7 +41,13 @@ _FIELD_WORD = r"[^\W\d_](?:[^\W\d_]|[\u0300-\u036f\u064b-\u065f\u0900-\u0e4e])*+
 _FIELD_VALUE = rf" *+({_FIELD_WORD}(?:(?:['\u2019-]|[.,]? ++|\.){_FIELD_WORD}){{0,5}}+)\.? *+"
 _NAMING_FIELD = re.compile(rf"{_PERSON_FIELD}$")
 _WHOLE_VALUE = re.compile(_FIELD_VALUE)
-_IN_JSON = re.compile(rf"""{_PERSON_FIELD}\\*+"\s*+:\s*+\\*+"{_FIELD_VALUE}\\*+\"""")
+_IN_JSON = re.compile(rf"""{_PERSON_FIELD}\\*+["']\s*+:\s*+\\*+["']{_FIELD_VALUE}\\*+["']""")  # or Python's
+# YAML, or a form. After a label of two words, as in prose, it takes a capital.
+_ON_A_LINE = re.compile(
+    rf"""{_PERSON_FIELD}(?:(?<! [Nn]ame)|(?!: ++[a-z])): ++(?!(?i:null|none|unknown|required|str|string)\b)"""
+    rf"""["']?{_FIELD_VALUE}["']?\r?$""",
+    re.MULTILINE,
+)
 _TITLE = re.compile(rf"(?:(?:{_TITLES})(?:\.? +|\.?$))+", re.IGNORECASE)
 _PARTICLES = "van|von|de|der|den|del|della|di|da|dos|du|la|le|bin|ibn|al|el|ter|ten"
 _CAPITALISED = r"[^\W\d_a-z][^\W\d_]++(?:-[^\W\d_a-z][^\W\d_]++)*+(?!\w)"
@@ -119,11 +126,14 @@ def pieces(text: str, but: Iterable[Place]) -> dict[str, list[int]]:
 
 
 def declared(text: str, field: str) -> list[Place]:
-    """What the name of its JSON field says is a person's name."""
+    """What the name of its field or column says is a person's name."""
     if _NAMING_FIELD.search(field) and (whole := _WHOLE_VALUE.fullmatch(text)):
         places = [whole.span(1)]
+    elif "name" in text.lower():
+        cells = (_WHOLE_VALUE.fullmatch(text, start, end) for start, end, _ in cells_under(text, _NAMING_FIELD.search))
+        places = [match.span(1) for match in (*_IN_JSON.finditer(text), *_ON_A_LINE.finditer(text), *cells) if match]
     else:
-        places = [match.span(1) for match in _IN_JSON.finditer(text)] if '"' in text else []
+        places = []
     return [untitled for place in places if (untitled := _untitled(text, *place))]
 
 

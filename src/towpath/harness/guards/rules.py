@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from towpath.harness.guards import cards, phones
 from towpath.harness.guards.addresses import address_field, addresses, speaks_of_streets
+from towpath.harness.guards.columns import cells_under
 from towpath.harness.guards.credentials import SECRET_WORDS, credentials, secret_field
 from towpath.harness.guards.emails import emails
 from towpath.harness.guards.identity import ibans, identity_numbers, speaks_of_identity
 from towpath.harness.guards.ips import ip_addresses
+from towpath.harness.guards.labels import label_before
 from towpath.harness.guards.reading import Hit, Reading
 
 Detector = Callable[[str, str], Iterator[Hit]]  # of a text, and the name of the JSON field that holds it
@@ -53,7 +55,8 @@ def detectors(regions: Sequence[str], patterns: Mapping[str, str], *, streets: b
     """Surest first: each reads what those before it have left."""
     own = [functools.partial(_own, kind, re.compile(pattern)) for kind, pattern in patterns.items()]
     numbers = functools.partial(_numbers, regions)
-    return [credentials, emails, *own, ibans, identity_numbers, ip_addresses, numbers, *([addresses] * streets)]
+    cells = functools.partial(_cells, regions)
+    return [credentials, emails, *own, ibans, identity_numbers, ip_addresses, cells, numbers, *([addresses] * streets)]
 
 
 def apply(rules: Sequence[Detector], reading: Reading) -> None:
@@ -68,6 +71,20 @@ def _own(kind: str, pattern: re.Pattern[str], text: str, _field: str) -> Iterato
     for string in _STRING.finditer(text):
         at = string.start()
         yield from ((kind, at + one.start(), at + one.end(), one[0]) for one in pattern.finditer(string[0]) if one[0])
+
+
+def _cells(regions: Sequence[str], text: str, _field: str) -> Iterator[Hit]:
+    for at, end, column in cells_under(text, _labels_a_value):
+        cell = text[at:end]
+        hits = [*identity_numbers(cell, column), *_numbers(regions, cell, column)]
+        # A table in a manual has words under `Token` or `Password`, and no secrets.
+        if " " not in cell and ("pass" in column.lower() or not cell.isalpha()):
+            hits += credentials(cell, column)
+        yield from ((kind, at + start, at + stop, normal) for kind, start, stop, normal in hits)
+
+
+def _labels_a_value(column: str) -> bool:
+    return secret_field(column) or speaks_of_identity(column) or label_before("", 0, column) == "phone"
 
 
 def _numbers(regions: Sequence[str], text: str, field: str) -> Iterator[Hit]:

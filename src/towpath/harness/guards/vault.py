@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from towpath.harness.guards.credentials import field_of_items, secret_field
 from towpath.harness.guards.finder import Finder
+from towpath.harness.guards.known_values import Value, with_known
 from towpath.harness.guards.labels import label_before
 from towpath.harness.guards.names import normal
 from towpath.harness.guards.reading import TOKEN, Found
@@ -35,25 +36,31 @@ class Vault:
         self.entries = entries
         self._finder = finder
 
-    async def tokenise(self, tenant: str, text: str, public: Sequence[str] = ()) -> Tokenised:
-        """A value that one of the `public` texts holds, as whole words, stays as it is."""
+    def labelled(self, fields: Sequence[tuple[str, str]]) -> list[Found]:
+        """The values to give as `known`, for a text that has them without their fields' names."""
+        return self._finder.labelled(fields)
+
+    async def tokenise(
+        self, tenant: str, text: str, public: Sequence[str] = (), known: Sequence[Value] = ()
+    ) -> Tokenised:
+        """A value that one of the `public` texts holds, as whole words, stays as it is. A `known` one never does."""
         found = await self._finder.find(text, public)
         if found and public:
             shown = _standing_in(public, set(map(_known, found)))
             found = [one for one in found if _known(one) not in shown]
-        return await self._tokenised(tenant, text, found)
+        return await self._tokenised(tenant, text, with_known(text, found, known))
 
-    async def tokenise_request(self, tenant: str, text: str) -> Tokenised:
+    async def tokenise_request(self, tenant: str, text: str, known: Sequence[Value] = ()) -> Tokenised:
         """A name that a private document holds is found too, or no model could tell which of its tokens is meant.
 
         Names from other requests do not count: one user could otherwise turn any word into a token for all.
         """
-        found = await self._finder.find(text)
+        found = with_known(text, await self._finder.find(text), known)
         possible = self._finder.possible_names(text, found) if len(text) <= MAX_TRIED_CHARS else []
         forms = list(dict.fromkeys(form_of(one.value) for one in possible))[:MAX_TRIED_NAMES]
-        known, done = await self.entries.documented(tenant, forms), 0
+        documented, done = await self.entries.documented(tenant, forms), 0
         for one in possible:
-            if one.start >= done and form_of(one.value) in known:
+            if one.start >= done and form_of(one.value) in documented:
                 found, done = [*found, one], one.end
         return await self._tokenised(tenant, text, sorted(found))
 
@@ -77,7 +84,7 @@ class Vault:
         in_text = (one._replace(start=max(0, one.start - cut), end=one.end - cut) for one in found if one.end > cut)
         return _replace(id, in_id, tokens), _replace(title, in_title, tokens), _replace(text, in_text, tokens)
 
-    async def tokenise_json(self, tenant: str, value: T) -> tuple[T, tuple[str, ...]]:
+    async def tokenise_json(self, tenant: str, value: T, known: Sequence[Value] = ()) -> tuple[T, tuple[str, ...]]:
         """Keys are read too. A whole number changes, to a token, only if it is a card or its key says phone."""
         if not value:
             return value, ()
@@ -86,7 +93,8 @@ class Vault:
         found_in = await self._finder.find_all([(field, str(leaf)) for field, leaf in leaves])
         for (field, leaf), found in zip(leaves, found_in, strict=True):
             is_number = found and isinstance(leaf, int) and found[0].kind == "PHONE"
-            leaves[field, leaf] += [] if is_number and label_before("", 0, field) != "phone" else found
+            found = [] if is_number and label_before("", 0, field) != "phone" else found
+            leaves[field, leaf] += with_known(str(leaf), found, known)
         if not any(leaves.values()):
             return value, ()
         tokens = await self._issue(tenant, (one for found in leaves.values() for one in found))

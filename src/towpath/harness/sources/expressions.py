@@ -1,5 +1,7 @@
 """A source's JMESPath expressions, applied to one event. They select data, and can run nothing."""
 
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jmespath
@@ -10,6 +12,17 @@ from jmespath.functions import Functions, signature
 from towpath.connectors.log import Record
 from towpath.errors import BadRecordError
 from towpath.settings.sources import PLACEHOLDER
+
+MAX_FIELD_CHARS = 1000  # a longer text is prose, and is read where it stands
+
+_PATH = re.compile(r"""\s*((?:(?:[A-Za-z_]\w*|"[\w -]+")(?:\[-?\d+\])*\.?)++)\s*""", re.ASCII)
+_PUNCTUATION = re.compile(r'"|\[-?\d+\]')
+
+
+def paths_in(expressions: Iterable[str]) -> dict[str, str]:
+    """Those that only pick a field, each with a name for it: `passport.number` is read as `passport_number`."""
+    paths = (_PATH.fullmatch(one) for expression in expressions for one in expression.split("||"))
+    return {path[1]: _PUNCTUATION.sub("", path[1]).replace(".", "_") for path in paths if path}
 
 
 class Event:
@@ -31,6 +44,12 @@ class Event:
         if value is None:
             raise BadRecordError("missing_field", f"the event has no `{expression.strip()}`, which `{setting}` needs")
         return value
+
+    def named(self, paths: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+        """The name and text of each of these fields that holds one short value."""
+        values = ((name, self.select(path)) for path, name in paths.items())
+        texts = ((name, str(value)) for name, value in values if type(value) in (str, int))
+        return tuple((name, text) for name, text in texts if len(text) <= MAX_FIELD_CHARS)
 
     def matches(self, expression: str) -> bool:
         """By JMESPath's idea of truth, in which 0 is true."""

@@ -5,6 +5,7 @@ no other producer can claim tokens or a clean verdict.
 """
 
 import hashlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -36,10 +37,20 @@ class Prepared(NamedTuple):
     facts: Facts
 
 
-async def prepare(raw: Request, agent: str, tenant: str, vault: Vault, screen: Screen, keys: Keys) -> Prepared:
-    text = await vault.tokenise_request(tenant, raw.text)
-    metadata, tokens = await vault.tokenise_json(tenant, raw.metadata)
-    conversation = await vault.tokenise(tenant, raw.conversation) if raw.conversation else Tokenised("")
+async def prepare(
+    raw: Request,
+    agent: str,
+    tenant: str,
+    vault: Vault,
+    screen: Screen,
+    keys: Keys,
+    fields: Sequence[tuple[str, str]] = (),
+) -> Prepared:
+    """`fields` are those of the event that it was made from, by name."""
+    known = vault.labelled(fields)
+    text = await vault.tokenise_request(tenant, raw.text, known)
+    metadata, tokens = await vault.tokenise_json(tenant, raw.metadata, known)
+    conversation = await vault.tokenise(tenant, raw.conversation, known=known) if raw.conversation else Tokenised("")
     facts = Facts(
         identity.content_hash(keys, agent, raw),
         identity.conversation_key(keys, tenant, raw.conversation or ""),

@@ -9,12 +9,12 @@ import msgspec
 
 from towpath.connectors.log import MAX_RECORD_BYTES, Record
 from towpath.errors import BadRecordError, StepError
-from towpath.harness.sources.expressions import Event
+from towpath.harness.sources.expressions import Event, paths_in
 from towpath.harness.sources.request import Fields, checked, identifier
 from towpath.harness.sources.salvage import readable_members
 from towpath.harness.sources.tracing import trace_context
 from towpath.schemas.public import Request
-from towpath.settings.sources import Source
+from towpath.settings.sources import PLACEHOLDER, Source
 
 if TYPE_CHECKING:
     from towpath.connectors.codec import Codec
@@ -29,6 +29,7 @@ class Incoming(NamedTuple):
     request: Request
     traceparent: str = ""
     tracestate: str = ""
+    fields: tuple[tuple[str, str], ...] = ()  # what it took from an event, by the event's names, which may label it
 
 
 class SourceReader:
@@ -40,6 +41,8 @@ class SourceReader:
         self._holds_requests = source.template is None and source.format != "text"
         mapped = source.filter or source.id or source.conversation or source.subject or source.metadata
         self._plain_json = source.format == "json" and self._holds_requests and not mapped
+        taken = PLACEHOLDER.findall(source.template or "")
+        self._paths = paths_in([*taken, source.conversation or "", *source.metadata.values()])
 
     async def read(self, record: Record) -> Incoming | None:
         """None for a tombstone, or an event that the filter drops. Raises `BadRecordError`."""
@@ -57,7 +60,7 @@ class SourceReader:
                     return None
                 _check_size(record.value)
                 fields, id = self._fields(event), self._id(event, record)
-            request = checked(fields, id)
+            request, named = checked(fields, id), event.named(self._paths) if event else ()
         except StepError as error:
             raise BadRecordError(error.code, str(error), self._salvage_id(event, record)) from None
         except RecursionError:
@@ -65,8 +68,8 @@ class SourceReader:
                 "too_large", "the record is nested too deeply", self._salvage_id(None, record)
             ) from None
         if not record.headers:
-            return Incoming(request)
-        return Incoming(request, *trace_context(record.headers, self._regions))
+            return Incoming(request, fields=named)
+        return Incoming(request, *trace_context(record.headers, self._regions), named)
 
     async def _decode(self, record: Record, value: bytes) -> tuple[Event, Event]:
         """The event twice: an Avro decimal keeps its digits as text, but a filter compares it as a number."""

@@ -1,6 +1,7 @@
 """One tool call, from a model's request to its recorded outcome."""
 
 import asyncio
+import dataclasses
 import logging
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from towpath.harness.guards.keys import Keys
 from towpath.harness.guards.reading import TOKEN
 from towpath.harness.guards.screen import Screen
 from towpath.harness.guards.vault import Vault
+from towpath.harness.guards.vault_entries import Entry
 from towpath.harness.telemetry import traces
 from towpath.harness.tools.active_content import inert_json
 from towpath.harness.tools.cleaning import cleaned
@@ -59,6 +61,7 @@ class Grant:
     flagged: bool  # it has read what may be an injection
     messages: Sequence[Message]
     max_prose_chars: int  # of each result
+    revealed: Sequence[Entry] = ()  # to the one call that it is given for
 
 
 def call_name(envelope: Envelope, index: int) -> str:
@@ -127,13 +130,16 @@ class ToolCalls:
         name = call_name(envelope, index)
         try:
             tool = _permitted(grant.tools, call, envelope.task.authority)
-            arguments = await self._arguments(envelope.task.tenant, tool, _as_decided(call, decision), grant.held)
+            decided = _as_decided(call, decision)
+            arguments = await self._arguments(envelope.task.tenant, tool, decided, grant.held)
+            revealed = await self._revealed(envelope.task.tenant, tool, decided, grant.held)
             if decision is None and _reason_to_ask(tool, envelope.task, grant):
                 raise ToolError(f"{tool.name} was not run: nobody approved it.")
         except ToolError as refusal:
             # Before a rollout, or the loss of the vault, the same call may have been let through.
             reply = await self.journal.intend(envelope, name, "", may_start=False, repeatable=False)
             return await self._known(reply) or as_refusal(await self._failure(envelope.task, call, refusal))
+        grant = dataclasses.replace(grant, revealed=revealed) if revealed else grant
         if tool.effect == "read" and tool.idempotent:
             return await self._run(envelope, name, tool, call, arguments, grant) if may_start else _not_run(call)
 
@@ -177,6 +183,11 @@ class ToolCalls:
                 raise ToolError("It was not run: the value behind one of its tokens is no longer known.")
         return tool.parse(arguments)
 
+    async def _revealed(self, tenant: str, tool: Tool, call: Part, held: Container[str]) -> list[Entry]:
+        arguments = msgspec.json.decode(call.text or "{}") if tool.reveal else {}
+        tokens = [token for token in TOKEN.findall(to_json(list(map(arguments.get, tool.reveal)))) if token in held]
+        return list((await self.vault.entries.read(tenant, tokens)).values()) if tokens else []
+
     async def _run(
         self, envelope: Envelope, name: str, tool: Tool, call: Part, arguments: dict[str, Any], grant: Grant
     ) -> Message | Doubt:
@@ -204,7 +215,7 @@ class ToolCalls:
                     return await self._built_in(tool, context, call, arguments, grant)
                 text = await tool.call(context, arguments)
         except ToolError as error:
-            return await self._failure(task, call, error)
+            return await self._failure(task, call, error, grant.revealed)
         except (Exception, asyncio.CancelledError) as error:
             current = asyncio.current_task()
             if current and current.cancelling():
@@ -214,7 +225,7 @@ class ToolCalls:
             return result_of(call, f"{tool.name} {why}.", failed=True) if reads else Doubt(why, tool.idempotent)
         if len(text) > MAX_RESULT_CHARS:
             return result_of(call, f"{tool.name} ran, but returned over {MAX_RESULT_CHARS} characters.", failed=reads)
-        clean = await cleaned(self.vault, self.screen, task.tenant, text, grant.max_prose_chars)
+        clean = await cleaned(self.vault, self.screen, task.tenant, text, grant.max_prose_chars, grant.revealed)
         return result_of(call, clean.text, flagged=clean.flagged, tokens=clean.tokens, notice=clean.notice)
 
     async def _built_in(
@@ -234,9 +245,9 @@ class ToolCalls:
         flagged = record.flagged or await self.screen.flags_content(text)
         return result_of(call, text, flagged=flagged, tokens=record.tokens)
 
-    async def _failure(self, task: Task, call: Part, error: ToolError) -> Message:
+    async def _failure(self, task: Task, call: Part, error: ToolError, revealed: Sequence[Entry] = ()) -> Message:
         text = str(error).encode(errors="replace").decode()
-        clean = await cleaned(self.vault, self.screen, task.tenant, text, ERROR_CHARS_READ)
+        clean = await cleaned(self.vault, self.screen, task.tenant, text, ERROR_CHARS_READ, revealed)
         shown = clean.text if len(clean.text) <= MAX_ERROR_CHARS else f"{clean.text[: MAX_ERROR_CHARS - 1]}…"
         return result_of(call, shown, failed=True, flagged=clean.flagged, tokens=clean.tokens)
 

@@ -6,11 +6,13 @@ content goes before the reading too, since an escape in the middle of an address
 
 import asyncio
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from towpath.harness.guards.reading import TOKEN
 from towpath.harness.guards.screen import Screen
 from towpath.harness.guards.vault import Vault
+from towpath.harness.guards.vault_entries import Entry
 from towpath.harness.tools.active_content import inert, inert_json
 from towpath.harness.tools.structure import JSON_STRING, SMALL_CHARS, from_json, table_in, to_json
 from towpath.harness.tools.tokenising import tokenised
@@ -36,9 +38,12 @@ class _Kept(NamedTuple):
     is_torn: bool = False  # it ends anywhere
 
 
-async def cleaned(vault: Vault, screen: Screen, tenant: str, raw: str, max_prose: int) -> Cleaned:
+async def cleaned(
+    vault: Vault, screen: Screen, tenant: str, raw: str, max_prose: int, revealed: Sequence[Entry] = ()
+) -> Cleaned:
+    """A tool may say back what was `revealed` to it, with no label to find it by."""
     kept = _kept(raw, max_prose) if len(raw) <= SMALL_CHARS else await asyncio.to_thread(_kept, raw, max_prose)
-    text, tokens = await tokenised(vault, tenant, kept.text)
+    text, tokens = await tokenised(vault, tenant, kept.text, revealed)
     notice = kept.notice
     if kept.is_torn:
         end = max(0, len(text) - MARGIN_CHARS)
