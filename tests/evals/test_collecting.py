@@ -68,6 +68,17 @@ async def test_a_documents_token_matches_from_its_file_and_from_the_live_base_wh
         await outcome_of(project, None, text="Hi")
 
 
+async def test_a_case_that_asks_about_a_person_finds_their_passage_in_the_live_base(shop, tmp_path):
+    (tmp_path / "staff.md").write_text("Complaints go to desk@example.com by e-mail.")
+    project = shop(model=None, agent={"knowledge": ["policies"], "tools": []})
+    async with Harness(project) as harness:
+        await harness.ingest("staff.md", into="policies")
+        assert (await harness.ask("clerk", "Do complaints go to desk@example.com?", id="r1")).status == "answered"
+        case = await only_case(harness, Wanted(["r1"]))
+
+        assert (await evaluate(project, [case], live=harness.backend)).outcomes[0].passed
+
+
 async def test_an_answer_that_is_longer_than_a_request_may_be_becomes_a_case(shop):
     async with Harness(shop(), model=ScriptedModel(LOOK, SHIPPED)) as harness:
         await harness.ask("clerk", "Order 7?")

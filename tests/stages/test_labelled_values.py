@@ -7,6 +7,7 @@ import pytest
 from tests.stages.seen import sent, tool_results
 from towpath.harness.guards.finder import Finder
 from towpath.harness.guards.reading import TOKEN
+from towpath.service import reviews
 from towpath.settings.pii import Pii
 from towpath.testing import FunctionModel, ScriptedModel, call
 
@@ -19,6 +20,10 @@ def check(value: str, how: str):
     if how == "error":
         raise ToolError(f"No match for {value!r}.")
     return {"json": {"query": value, "note": f"Tried:\\n{value}"}, "url": f"GET /find?q={quote(value)} gave 404"}[how]
+
+@tool(effect="write", reveal=["holder"])
+def book(holder: str, seats: int):
+    return f"{seats} booked for {holder}"
 """
 ROWS = [
     ["id", "Last name", "Phone", "SSN", "passport_number", "Password", "Subject"],
@@ -57,6 +62,27 @@ async def test_a_revealed_value_that_a_tool_says_back_is_its_token_again(start, 
     (result,) = tool_results(model.requests[-1])
     assert trace not in TOKEN.sub("", result.text)
     assert set(TOKEN.findall(result.text)) == set(TOKEN.findall(sent(model.requests[0])))
+
+
+async def test_a_revealed_value_that_a_reviewer_leaves_in_a_correction_is_its_token_again(start):
+    def reply(request):
+        return "Done." if tool_results(request) else call("book", holder=TOKEN.findall(sent(request))[0], seats=9)
+
+    model = FunctionModel(reply)
+    harness = await start(model, tools=TOOLS, agent={"tools": ["book"], "authority": "supervised"})
+    harness.submit("shop", "Book two seats on passport X1234567")
+    await harness.settle()
+    (review,) = await reviews.waiting(harness.backend)
+    shown = await reviews.revealed(harness.backend, review, review.facts(), "reviewer")
+    assert shown["arguments"]["holder"] == "X1234567"
+    await reviews.decide(
+        harness.backend, review, "corrected", "reviewer", json.dumps(shown["arguments"] | {"seats": 2})
+    )
+    await harness.settle()
+
+    assert "2 booked for <PASSPORT_" in sent(model.requests[-1])
+    log = harness.log
+    assert [topic for topic in log.topics if "X1234567" in repr(log.records(topic))] == ["towpath.requests"]
 
 
 async def test_a_field_of_an_event_is_read_under_its_own_name_wherever_the_source_puts_it(start):

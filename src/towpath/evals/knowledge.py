@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from towpath.backend import Backend
 from towpath.evals.cases import Case
 from towpath.evals.variants import teams_of
-from towpath.harness.guards.known_values import Value
-from towpath.harness.guards.reading import TOKEN
+from towpath.harness.guards.reading import TOKEN, Found
 from towpath.harness.guards.vault import Tokenised, Vault
 from towpath.project import Project
 from towpath.settings.evals import KnowledgeFiles
@@ -60,9 +59,7 @@ class _Holding(Vault):
         super().__init__(backend.live.vault().entries, backend.finder)
         self._given = given
 
-    async def tokenise(
-        self, tenant: str, text: str, public: Sequence[str] = (), known: Sequence[Value] = ()
-    ) -> Tokenised:
-        clean = await super().tokenise(tenant, text, public, known)
+    async def _tokenised(self, tenant: str, text: str, found: Sequence[Found]) -> Tokenised:
+        clean = await super()._tokenised(tenant, text, found)
         given = await self.entries.read(tenant, self._given.intersection(TOKEN.findall(text)))
         return Tokenised(clean.text, tuple(dict.fromkeys((*clean.tokens, *given))))

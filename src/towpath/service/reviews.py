@@ -156,11 +156,13 @@ async def decide(backend: Backend, review: Review, verdict: str, by: str, text: 
     if now_ms >= review.envelope.review_by:
         raise RefusedError("conflict", f"review {review.id} has expired, and its run with it")
     vault = backend.vault()
+    # A correction is often the revealed text, edited.
+    shown = list((await vault.entries.read(tenant, held_in(review.messages, review.facts()))).values()) if text else []
     if verdict == Kind.CORRECTED and review.subject.name:
-        arguments, tokens = await vault.tokenise_json(tenant, _arguments(text))
+        arguments, tokens = await vault.tokenise_json(tenant, _arguments(text), shown)
         text = msgspec.json.encode(arguments).decode()
     else:
-        text, tokens = await vault.tokenise(tenant, text)
+        text, tokens = await vault.tokenise(tenant, text, known=shown)
     parts = Part(kind=verdict, id=review.id, name=by.strip(), text=text), replace(review.subject, kind=Kind.SHOWN)
     decision = Message(role=Role.REVIEW, parts=parts, tokens=tokens, at=now_ms)
     if not await backend.decisions().make(review.envelope.task, decision):
