@@ -269,9 +269,9 @@ def tier_problems(agent: Agent, file: YamlFile, settings: Settings) -> Iterator[
 
 
 def _unpriced_helpers(agent: Agent, file: YamlFile, agents: Mapping[str, Agent], settings: Settings) -> Iterator[str]:
-    return (
-        line for one in working_for(agent, agents) for tier in one.model for line in _unpriced(tier, file, settings)
-    )
+    for one in working_for(agent, agents):
+        for tier in one.model:
+            yield from _unpriced(tier, file, settings)
 
 
 def _unpriced(tier: str, file: YamlFile, settings: Settings) -> Iterator[str]:

@@ -145,3 +145,20 @@ async def test_what_only_looks_like_a_labelled_value_stays(text):
 )
 async def test_a_field_names_a_person_outside_json_too(text):
     assert await found_in(text) == ["Will", "okafor"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<c:user id="7"><c:lastName>okafor</c:lastName>\n<ssn>\n 536904399\n</ssn><order>536904398</order></c:user>',
+        "https://example.com/find?last_name=okafor&ssn=536904399&order=536904398",
+        '{"name": {"title": "cook", "last": "okafor"}, "ssn": {"number": 536904399}, "order": {"number": 536904398}}',
+    ],
+)
+async def test_a_tag_a_parameter_or_an_outer_key_names_its_value(text):
+    assert await found_in(text) == ["okafor", "536904399"]
+
+
+@pytest.mark.parametrize("at", ["&#64;", "&#064;", "&#x40;"])
+async def test_an_address_is_found_as_a_web_page_writes_it(at):
+    assert await found_in(f"mail a{at}b.org now") == [f"a{at}b.org"]

@@ -90,8 +90,9 @@ async def test_a_workflows_answer_passes_its_agents_check(tmp_path):
         assert (await h.ask("shop", "Go.")).text == "It is done."
 
 
-def test_an_agent_that_writes_anothers_answer_needs_its_check(tmp_path):
-    write_project(tmp_path, agents=[FRONT | {"check": "rules.py:sound"}, plain("shop")])
+def test_a_named_synthesizer_needs_its_owners_check(tmp_path):
+    shop = plain("shop", workflow={"synthesizer": "writer"}, check="rules.py:sound")
+    write_project(tmp_path, agents=[shop, plain("writer", archetype="synthesizer")])
     (tmp_path / "rules.py").write_text("def sound(draft):\n    return []\n")
     with pytest.raises(ProjectError, match="give it the same `check`"):
         load_project(tmp_path)

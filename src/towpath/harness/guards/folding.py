@@ -10,7 +10,7 @@ _BACKSLASH = rf"\\{{1,{_MAX_BACKSLASHES}}}+"
 _LOW_HALF = rf"(?<=[dD][89abAB]..){_BACKSLASH}u(?P<low>[dD][c-fC-F][0-9a-fA-F]{{2}})"  # of a surrogate pair
 _ESCAPE = re.compile(
     rf"{_BACKSLASH}(?:u(?P<code>[0-9a-fA-F]{{4}})(?:{_LOW_HALF})?|(?P<letter>[nrtbf/]))"
-    r"|%(?P<percent>40|2[0Bb])"
+    r"|%(?P<percent>40|2[0Bb])|(?P<at>&#(?:0?64|x40);)"
     r"|[\u00ad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]"  # invisible; address books wrap numbers in them
 )
 _LAST_DIGIT = 0x1FBF9  # no later code point is a digit, a space or a dash
@@ -23,7 +23,7 @@ class Folded:
         self._at: list[float] = []  # where in `text` each escape stood; one that vanished, between two characters
         self._lost = [0]  # characters dropped up to and including each of them
         text = original
-        if "\\" in text or "%" in text or not text.isascii():
+        if "\\" in text or "%" in text or "&#" in text or not text.isascii():
             text = _ESCAPE.sub(self._unescape, text)
             if not text.isascii():
                 text = text.translate(_plain_forms())
@@ -42,7 +42,7 @@ class Folded:
         elif letter := match["letter"]:
             plain = "/" if letter == "/" else "\n"
         else:
-            plain = ""
+            plain = "@" if match["at"] else ""
         self._at.append(match.start() - self._lost[-1] - (0 if plain else 0.5))
         self._lost.append(self._lost[-1] + len(match[0]) - len(plain))
         return plain

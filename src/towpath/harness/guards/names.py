@@ -12,7 +12,7 @@ from cachetools import LRUCache
 
 from towpath.connectors.name_words import WITHHELD, WORD
 from towpath.connectors.names import PERSON, Place, Span
-from towpath.harness.guards.columns import cells_under
+from towpath.harness.guards.fields import values_under
 
 _MAX_KEPT_PIECES = 50_000
 _MAX_TURN_CHARS = 3000  # sent to the model at a time, so that other callers' texts get in between
@@ -130,7 +130,7 @@ def declared(text: str, field: str) -> list[Place]:
     if _NAMING_FIELD.search(field) and (whole := _WHOLE_VALUE.fullmatch(text)):
         places = [whole.span(1)]
     elif "name" in text.lower():
-        cells = (_WHOLE_VALUE.fullmatch(text, start, end) for start, end, _ in cells_under(text, _NAMING_FIELD.search))
+        cells = (_WHOLE_VALUE.fullmatch(text, start, end) for start, end, _ in values_under(text, _NAMING_FIELD.search))
         places = [match.span(1) for match in (*_IN_JSON.finditer(text), *_ON_A_LINE.finditer(text), *cells) if match]
     else:
         places = []

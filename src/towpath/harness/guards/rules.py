@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from towpath.harness.guards import cards, phones
 from towpath.harness.guards.addresses import address_field, addresses, speaks_of_streets
-from towpath.harness.guards.columns import cells_under
 from towpath.harness.guards.credentials import SECRET_WORDS, credentials, secret_field
 from towpath.harness.guards.emails import emails
+from towpath.harness.guards.fields import values_under
 from towpath.harness.guards.identity import ibans, identity_numbers, speaks_of_identity
 from towpath.harness.guards.ips import ip_addresses
 from towpath.harness.guards.labels import label_before
@@ -38,7 +38,7 @@ _SIGNS = re.compile(
     )""",
     re.VERBOSE,
 )
-_WORDS = re.compile(rf" [^ ]{{20}}|corner of|bearer|{'|'.join(SECRET_WORDS)}")
+_WORDS = re.compile(rf" [^ ]{{20}}|corner of|bearer|&#|{'|'.join(SECRET_WORDS)}")
 _FREE_NUMBER = re.compile(r"[0-9](?<![0-9].)(?<![A-Z]{3}-.)")
 
 
@@ -74,7 +74,7 @@ def _own(kind: str, pattern: re.Pattern[str], text: str, _field: str) -> Iterato
 
 
 def _cells(regions: Sequence[str], text: str, _field: str) -> Iterator[Hit]:
-    for at, end, column in cells_under(text, _labels_a_value):
+    for at, end, column in values_under(text, _labels_a_value):
         cell = text[at:end]
         hits = [*identity_numbers(cell, column), *_numbers(regions, cell, column)]
         # A table in a manual has words under `Token` or `Password`, and no secrets.

@@ -1,5 +1,6 @@
-"""Tables in text, as CSV, TSV or Markdown. A column's name says of its cells what a JSON field's says of its value."""
+"""Values that have a field's name somewhere other than just before them: in a table, XML, a URL or a nested object."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 
@@ -14,12 +15,32 @@ _CELLS = {
     )
     for separator in "|\t,;"
 }
+_ELEMENT = re.compile(r"<(?:[\w-]{1,40}+:)?(?P<name>[\w-]{1,40}+)(?: [^<>]{0,200}+)?>\s*+(?P<value>[^<>]{1,200}+)</")
+_PARAMETER = re.compile(r"[?&](?P<name>[\w-]{1,40}+)=(?P<value>[^\s&#\"'<>\\]{1,200}+)")
+_OBJECT = re.compile(r'"(?P<name>[\w -]{1,40}+)"\s*+:\s*+\{(?P<members>[^{}]{1,1000}+)')
+_MEMBER = re.compile(r'"(?P<name>number|first|last|middle|given|family)"\s*+:\s*+"?(?P<value>[^",}\r\n]++)')
 
 Cell = tuple[int, int]
+Named = tuple[int, int, str]
 
 
-def cells_under(text: str, wanted: Callable[[str], object]) -> Iterator[tuple[int, int, str]]:
-    """The start, end and column of each cell whose column is wanted."""
+def values_under(text: str, wanted: Callable[[str], object]) -> Iterator[Named]:
+    """The start, end and name of each value whose name is wanted."""
+    is_wanted = functools.cache(wanted)
+    yield from _cells(text, wanted)
+    for pattern, sign in ((_ELEMENT, "</"), (_PARAMETER, "=")):
+        for one in pattern.finditer(text) if sign in text else ():
+            if is_wanted(one["name"]):
+                yield one.start("value"), one.start("value") + len(one["value"].rstrip()), one["name"]
+    for outer in _OBJECT.finditer(text) if "{" in text else ():
+        for one in _MEMBER.finditer(text, *outer.span("members")):
+            name = f"{outer['name']}_number" if one["name"] == "number" else f"{one['name']}_{outer['name']}"
+            if is_wanted(name):
+                yield *one.span("value"), name
+
+
+def _cells(text: str, wanted: Callable[[str], object]) -> Iterator[Named]:
+    """Of CSV, TSV or Markdown."""
     if "\n" not in text or not any(wanted(name.strip()) for name in set(_MAY_BE_A_NAME.findall(text))):
         return  # most texts, for a fraction of the cost of their rows
     for separator, pattern in _CELLS.items():
