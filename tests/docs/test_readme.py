@@ -11,6 +11,7 @@ from aiohttp import web
 from tests.commands.terminal import Command, run
 from tests.docs.manual import blocks
 from tests.model_server import ModelServer
+from tests.pipeline import eventually
 
 PRODUCERS, CONSUMERS = "docs/guides/producers.md", "docs/guides/consumers.md"
 REFUND = "A refund takes five working days from the day that the return reaches our warehouse."
@@ -24,6 +25,8 @@ class ShopModel(ModelServer):
         if last["role"] == "tool":
             [said] = [line for line in last["content"].splitlines() if "shipped" in line]
             message = {"content": f"{said.removeprefix('[T1]').strip()} [T1]"}
+        elif "uncited" in await request.text():
+            message = {"content": "Every order comes with a free piano."}
         elif "order 1182" in last["content"]:
             function = {"name": "find_order", "arguments": json.dumps({"order_id": "1182"})}
             message = {"content": None, "tool_calls": [{"id": "call-1", "type": "function", "function": function}]}
@@ -31,6 +34,11 @@ class ShopModel(ModelServer):
             [passage] = [one for one in last["content"].split('<evidence label="') if REFUND in one]
             message = {"content": f"{REFUND} [{passage[:2]}]"}
         return web.json_response({"choices": [{"message": {"role": "assistant", **message}, "finish_reason": "stop"}]})
+
+
+def ended_run(shop, id):
+    shown = run(shop, "runs", "show", id).stdout
+    return "needs_input" in shown and shown
 
 
 class Enough(Exception):
@@ -63,6 +71,9 @@ def test_an_agent_with_a_tool_answers_on_a_topic(tmp_path, monkeypatch):
             run(shop, *ingest)
             assert REFUND in run(shop, *ask_policy).stdout
             assert "Order 1182 has shipped. [T1]" in run(shop, *ask_order).stdout
+            run(shop, "ask", "support", "Say something uncited about an order.", "--id", "piano")
+            assert "--why shows the reason" in eventually(lambda: ended_run(shop, "piano"))
+            assert "Sent back: The sentence that begins" in run(shop, "runs", "show", "piano", "--why").stdout
 
             names, results = {}, []
             exec("\n".join(blocks(PRODUCERS, "python") + blocks(CONSUMERS, "python")), names)

@@ -69,20 +69,22 @@ def list_(status: str | None, agent: str | None, tenant: str | None, limit: int,
 @click.option(
     "--reveal", is_flag=True, help="Show the result with personal data in place of its tokens. This is audited."
 )
+@click.option("--why", is_flag=True, help="Show why its last answers were sent back. This searches the audit log.")
 @json_option
-def show(name: str, reveal: bool, as_json: bool) -> None:
+def show(name: str, reveal: bool, why: bool, as_json: bool) -> None:
     """Show a run: its stages, the runs below it, and its outcome."""
     from towpath.cli import reach
 
-    reach.on_backend(lambda backend: _show(backend, name, reveal, as_json))
+    reach.on_backend(lambda backend: _show(backend, name, reveal, why, as_json))
 
 
-async def _show(backend: "Backend", name: str, reveal: bool, as_json: bool) -> None:
+async def _show(backend: "Backend", name: str, reveal: bool, why: bool, as_json: bool) -> None:
     from towpath.service import privacy, runs
 
     run = await runs.find(backend, name)
     result, doubts = await runs.result(backend, run), await runs.calls_in_doubt(backend, run.run_id)
     tree = await runs.tree(backend, run)
+    objections = await _objections(backend, run) if why else []
     if result and reveal:
         (result,) = await privacy.reveal(backend, [result], user_name())
     if as_json:
@@ -96,7 +98,8 @@ async def _show(backend: "Backend", name: str, reveal: bool, as_json: bool) -> N
             for one in doubts
         ]
         nodes = [_node(one) for one in tree]
-        emit({"run": run, "result": result, "in_doubt": calls} | ({"tree": nodes} if tree[1:] else {}))
+        more = ({"tree": nodes} if tree[1:] else {}) | ({"sent_back": objections} if why else {})
+        emit({"run": run, "result": result, "in_doubt": calls} | more)
         return
     facts = {
         "run": run.run_id,
@@ -115,6 +118,10 @@ async def _show(backend: "Backend", name: str, reveal: bool, as_json: bool) -> N
     if tree[1:]:
         click.echo()
         table([_row(one, run) for one in tree], ("AGENT", "TASK", "RUN", "STATUS", "TIME", "TOKENS", "COST", "NOTE"))
+    for objection in objections:
+        click.echo(inert(f"\nSent back: {objection}"))
+    if result and not why and "validate assemble" in run.trail:
+        click.echo("\nAn answer was sent back to the model; --why shows the reason.")
     if result:
         click.echo()
         show_result(result)
@@ -123,6 +130,17 @@ async def _show(backend: "Backend", name: str, reveal: bool, as_json: bool) -> N
         click.echo(f"Its idempotency key is {doubt.idempotency_key}. Find out whether it acted, then run one of:")
         command = f"  towpath runs resolve {run.run_id[:12]} --call {doubt.number}"
         click.echo(f'{command} --acted "what it returned"\n{command} --run-again')
+
+
+async def _objections(backend: "Backend", run: "RunStatus") -> list[str]:
+    """What the validator told the model, among the messages that the audit record holds itself."""
+    from towpath.schemas.envelope import Role
+    from towpath.schemas.records import AuditRecord
+    from towpath.service.runs import audit_chain
+
+    records = [await backend.codec.decode(data, AuditRecord) for data in await audit_chain(backend, run.run_id)]
+    told = (one.text for record in records for one in record.messages if one.role == Role.VALIDATOR)
+    return list(dict.fromkeys(filter(None, told)))
 
 
 def _seconds(run: "RunStatus") -> float:
