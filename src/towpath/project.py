@@ -145,6 +145,10 @@ def load_project(
     tools |= {tool_name(name): delegate_tool(by_name[name]) for agent, _ in written for name in agent.delegates}
     project = Project(root, settings, by_name, prompts, tools, shapes, functions)
     project.notes.extend(note for agent, file in written for note in _notes(project, agent, file))
+    for name, model in settings.models.items():
+        if model.model == "MODEL_NAME":  # as the README and the templates have it
+            problem = f"model `{name}` still has the placeholder MODEL_NAME; give the name that its provider knows"
+            project.notes.append(main.at(("models", name, "model"), problem))
     project.notes.extend(unconfined(tools, settings.mcp))
     return project
 
@@ -297,6 +301,7 @@ def _notes(project: Project, agent: Agent, file: YamlFile) -> Iterator[str]:
         tool = project.tools[name_for_models(name)]
         if VERDICTS[agent.authority][tool.effect] == "deny":
             problem = f"`{name}` has the effect {tool.effect}, so its calls by this {agent.authority} agent are denied"
-            yield file.at(("tools", index), f"{problem}; set `authority: supervised`, or remove the tool")
+            reads = "" if "/" in name else '; if it only reads, mark it @tool(effect="read")'
+            yield file.at(("tools", index), f"{problem}; set `authority: supervised`, or remove the tool{reads}")
         if not tool.spec.description and "/" not in name:
             yield located(project.root, *origin(tool), f"the model is not told what `{name}` does; add a docstring")

@@ -1,8 +1,10 @@
 import json
+from unittest.mock import ANY
 
 import pytest
 from click.testing import CliRunner
 
+from tests.commands import terminal
 from tests.project.conftest import PROMPT
 from towpath.cli import build
 from towpath.errors import ProjectError
@@ -32,8 +34,9 @@ async def test_the_templates_commented_lines_work_once_uncommented(tmp_path):
     project = load_project(tmp_path, {"OPENAI_API_KEY": "k"})
     assert ([name for name, _ in project.models_for(project.agents["support"])], project.notes) == (
         ["main", "local"],
-        [],
+        [ANY, ANY],
     )
+    assert all("still has the placeholder MODEL_NAME" in note for note in project.notes)
     tool = project.tools[project.agents["support"].tools[0]]
     assert await tool.call(None, tool.parse({"start": "2030-01-04", "days": 1})) == "2030-01-07"
 
@@ -54,6 +57,7 @@ def test_check_notes_what_can_never_work(folder, monkeypatch):
     output = run(build.check)
     assert "note: agents/a.yaml:1: `a` must cite evidence" in output
     assert "advisory agent are denied; set `authority: supervised`" in output
+    assert 'if it only reads, mark it @tool(effect="read")' in output
     assert "calls no tools" in output and "add a docstring" in output
 
 
@@ -64,3 +68,16 @@ def test_approving_needs_none_of_the_projects_variables(folder, monkeypatch):
     run(build.prompts, "approve", "a@1")
     assert "valid" in run(build.check, "--offline", "--write-schemas")
     assert (folder.root / "schemas/towpath.json").exists()
+
+
+def test_in_a_subfolder_the_projects_folder_is_named(folder):
+    assert (
+        f"go up to the project's folder, {folder.root}"
+        in terminal.run(folder.root / "agents", "check", status=1).stderr
+    )
+
+
+@pytest.mark.parametrize(("command", "first"), [("ask", "AGENT"), ("search", "BASE")])
+def test_a_question_in_the_place_of_the_first_argument_is_told_the_order(folder, command, first):
+    said = terminal.run(folder.root, command, "How long?", status=2).stderr
+    assert f'towpath {command} {first} "TEXT"' in said

@@ -127,7 +127,9 @@ def search(base: str, text: str | None, file: Path | None, top: int, rerank: boo
 
 def _rows(text: str | None, file: Path | None, id: str) -> list[tuple[str, str]]:
     if (text is None) == (file is None):
-        raise click.UsageError("give either TEXT or --file")
+        command = click.get_current_context().command
+        first = command.params[0].human_readable_name
+        raise click.UsageError(f'give either TEXT or --file, as in: towpath {command.name} {first} "TEXT"')
     if file is None:
         return [(id, text or "")]
     return [(row["id"], row["text"]) for row in every_row(file, ("id", "text"))]

@@ -187,7 +187,8 @@ class YamlFile:
                 self._problems.add(self._on_line(line, f"an entry between braces has no value; {remedy}"))
             elif key.value in own:
                 first = self._lines[(*keys, key.value)]
-                self._problems.add(self._on_line(line, f"`{key.value}` is already on line {first}; keep one"))
+                remedy = "move these entries under that one" if isinstance(value, MappingNode) else "keep one"
+                self._problems.add(self._on_line(line, f"`{key.value}` is already on line {first}; {remedy}"))
             else:
                 self._lines.setdefault((*keys, key.value), line)
                 own[key.value] = self._plain(value, (*keys, key.value), level + 1)
@@ -297,6 +298,8 @@ def _explain(section: type[Section], keys: Keys, fault: ErrorDetails) -> str:
         remedy = f"is not valid; {context['error']}"
     elif kind == "string_pattern_mismatch" and context["pattern"] in _PATTERN_REMEDIES:
         remedy = _PATTERN_REMEDIES[context["pattern"]]
+    elif kind == "model_type" and keys and (first := next(_known_keys(section, keys), None)):
+        remedy = f"must hold keys, as in `{keys[-1]}: {{{first}: ...}}`"
     elif kind == "too_short" and context.get("field_type") == "Value":
         remedy = f"must have at least {context['min_length']} characters"
     else:

@@ -22,6 +22,8 @@ def settings_files(root: Path) -> list[Path]:
 def settings_file(root: Path) -> Path:
     files = settings_files(root)
     if not files:
+        if above := next(filter(settings_files, root.parents), None):
+            raise ProjectError(f"{root} has no towpath.yaml; go up to the project's folder, {above}")
         raise ProjectError(f"{root} has no towpath.yaml; go to a project's folder, or make one: `towpath init DIR`")
     if len(files) > 1:
         raise ProjectError(located(root, files[1], 1, f"{files[0].name} is here too; keep one"))

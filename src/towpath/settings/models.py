@@ -9,6 +9,8 @@ from pydantic import Field, SecretStr, field_validator
 
 from towpath.settings.fields import Name, Seconds, Section, Url, owner_of
 
+OPENAI_SERVERS = ("ollama", "vllm", "llama.cpp", "llamacpp")
+
 
 class Price(Section):
     """US dollars for a million tokens, which is millionths of a dollar for one."""
@@ -82,6 +84,13 @@ class ModelSettings(Section):
     """For your records; nothing checks it."""
     approved_on: date | None = None
     """A date, for your records too."""
+
+    @field_validator("provider", mode="before")
+    @classmethod
+    def _not_a_server_of_openais_protocol(cls, given: object) -> object:
+        if isinstance(given, str) and given.lower() in OPENAI_SERVERS:
+            raise ValueError("for that server write `provider: openai`, with its address as `base_url`")
+        return given
 
     def serves(self, agent: str) -> bool:
         return self.agents is None or owner_of(agent) in self.agents
