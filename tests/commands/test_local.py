@@ -38,6 +38,8 @@ def test_a_new_project_is_filled_searched_and_asked_beside_dev(shop, tmp_path):
         (shop / "nothing").mkdir()
         assert "There is no document" in run(shop, "ingest", "nothing", "--into", "policies", status=1).stderr
         assert "Loaded 5 documents" in run(shop, "ingest", "knowledge", "--into", "policies").stdout
+        said = run(shop, "ingest", "knowledge/refunds.md", "--into", "policy").stderr
+        assert "no agent has `policy` in its `knowledge`; did you mean `policies`?" in said
         assert "five working days" in run(shop, "search", "policies", QUESTION, "--top", 1).stdout
         file = write_rows(tmp_path / "rows.jsonl", a=QUESTION, b="warranty")
         found = rows(shop, "search", "policies", "--file", file, "--top", 2)
@@ -99,3 +101,21 @@ def test_a_killed_dev_leaves_no_process(shop, tmp_path):
         assert len(dev.descendants()) >= 3
         dev.end(signal.SIGKILL)
     assert "no local servers are running" in run(shop, "worker", status=1).stderr
+
+
+def test_dev_takes_up_a_new_agent_and_source_and_outlasts_a_broken_edit(shop, tmp_path):
+    with Command(shop, tmp_path, "dev") as dev:
+        dev.wait_for("Worker ready")
+        announced = json.loads((shop / ".towpath/endpoints.json").read_text())
+        headers = {"Authorization": f"Bearer {announced['api_key']}"}
+        with httpx2.Client(base_url=announced["gateway"], headers=headers, timeout=60, trust_env=False) as gateway:
+            assert gateway.get("/v1/me").status_code == 200
+            with (shop / "towpath.yaml").open("a") as settings:
+                settings.write("sources: {desk: {topic: desk.in, format: json, agent: desk}}\n")
+            dev.wait_for("The edited files are not in use: towpath.yaml")
+            (shop / "agents/desk.yaml").write_text("name: desk\nknowledge: [policies]\n")
+            dev.wait_for("desk.in (json) ->")
+            assert rows(shop, "ask", "desk", QUESTION, "--source", "desk")[0]["status"] == "needs_input"
+            assert gateway.get("/v1/me").status_code == 200
+        assert dev.stderr.count("its workers restart") == 1
+        assert dev.end(signal.SIGINT) == 0

@@ -38,8 +38,16 @@ class GatewayOnDemand:
         else:
             time.sleep(seconds)
 
-    def close(self) -> None:
+    def switch_to(self, project: Project) -> None:
+        """The address and key stay, and whoever connects meanwhile waits."""
         self._stop.set_result(None)
+        if self._serving:
+            self._serving.result()
+        self._project, self._serving, self._stop = project, None, Future()
+
+    def close(self) -> None:
+        if not self._stop.done():
+            self._stop.set_result(None)
         self._thread.shutdown()
         self._listener.close()
 
@@ -50,4 +58,5 @@ class GatewayOnDemand:
         topic, sources = f"{project.settings.prefix}.requests", project.settings.all_sources
         tenant = next((one.tenant for one in sources.values() if one.topic == topic), None) or sources["default"].tenant
         own_keys = {self.key: Caller("dev", tenant, frozenset(ROLES))}
-        await serve_project(project, cluster, self._listener, stop, own_keys)
+        with self._listener.dup() as listener:  # a server closes its socket when it stops
+            await serve_project(project, cluster, listener, stop, own_keys)

@@ -71,6 +71,8 @@ def ingest(paths: tuple[Path, ...], base: str, tenant: str, as_json: bool, **cho
             f"Loaded {counted(counts.documents, 'document')} into `{base}`: {counts.added:,} added as "
             f"{counted(counts.chunks, 'chunk')}, {counts.unchanged:,} unchanged, {counts.retired:,} retired."
         )
+    if counts.documents:
+        _note_if_unread(base)
     if counts.failed:
         click.echo(f"Changes that became dead letters: {counts.failed:,}.", err=True)
     if counts.unreadable:
@@ -81,6 +83,18 @@ def ingest(paths: tuple[Path, ...], base: str, tenant: str, as_json: bool, **cho
     if not (counts.documents or options.retire_missing):
         click.echo("There is no document there.", err=True)
         raise SystemExit(1)
+
+
+def _note_if_unread(base: str) -> None:
+    from towpath.project import read_agents
+    from towpath.settings.loading import load_settings
+    from towpath.settings.problems import Problems, suggestion
+
+    settings = load_settings(Path.cwd())
+    agents, complete = read_agents(Path.cwd(), Problems(), settings.tiers, settings.a2a.remotes)
+    read = {name for agent, _ in agents.values() for name in agent.knowledge}
+    if agents and complete and base not in read:
+        note(f"note: no agent has `{base}` in its `knowledge`; {suggestion(base, read, 'add it to one')}")
 
 
 @click.group()

@@ -27,7 +27,7 @@ RELOADED_SETTINGS = ("models", "tiers", "budgets")
 RELOADED_OF_AN_AGENT = ("prompt", "model")
 
 _REFUSED = "the changed files are not in use, and the versions before them still serve: %s"
-_RESTART = "restart the worker (or `towpath dev`) to take up the changes to %s"
+_RESTART = "restart the worker to take up the changes to %s"
 
 Stamps = dict[str, tuple[int, int, int, int]]  # by path
 
