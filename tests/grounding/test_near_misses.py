@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.grounding.test_gate import Agreeing, check, verdicts
-from towpath.harness.grounding.answers import Draft, has_invention
+from towpath.harness.grounding.answers import Draft, has_invention, what_is_missing
 from towpath.harness.grounding.citations import Passage
 
 STATES = {"payment_status": "paid", "shipping_status": "pending"}
@@ -95,3 +95,8 @@ async def test_half_a_character_in_a_tools_json_is_quoted_as_its_escape():
     found = await check("The café is shut for repairs [T1].", {"T1": result}, model=Agreeing())
     assert found.citations
     assert all(citation.quote in result for citation in found.citations)
+
+
+def test_an_abstention_names_the_missing_subject_and_not_the_way_it_was_asked():
+    ending = what_is_missing("How long does the warranty last?", {"E1": Passage("d", "c", "Refunds last five days.")})
+    assert "none mentions: warranty." in ending.text

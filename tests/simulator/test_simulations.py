@@ -191,9 +191,16 @@ class JoinsOnTheFirstReport(Honest):
     def services(self, services):
         real = services.journal.reports
 
+        async def renamed(data, name):
+            message = await services.transcripts.unpack(data)
+            report = msgspec.structs.replace(message.report, name=name)
+            return await services.transcripts.pack(msgspec.structs.replace(message, report=report))
+
         async def reports(parent, names):
             found = await real(parent, names)
-            return [one or max(found) for one in found]
+            return [
+                one or (any(found) and await renamed(max(found), name)) for name, one in zip(names, found, strict=True)
+            ]
 
         services.journal.reports = reports
         return services

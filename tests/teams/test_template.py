@@ -24,7 +24,8 @@ def shop(tmp_path):
 def with_a_model(shop):
     lines = (shop / "towpath.yaml").read_text().splitlines(keepends=True)
     starts = ("# models", "# tiers", "#  ")
-    (shop / "towpath.yaml").write_text("".join(line[2:] if line.startswith(starts) else line for line in lines))
+    text = "".join(line[2:] if line.startswith(starts) else line for line in lines)
+    (shop / "towpath.yaml").write_text(text.replace("MODEL_NAME", "a-model"))
     return shop
 
 

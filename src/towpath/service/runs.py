@@ -42,7 +42,8 @@ async def find(backend: Backend, name: str) -> RunStatus:
     named = [run for run in found if run.id == name]
     found = [run for run in named if not run.ancestors] or named or found
     if not found:
-        raise ProjectError(f"there is no run `{name}`; see `towpath runs list`")
+        short = "" if long_enough else f"give {SHORTEST_PREFIX} or more characters of its id, or "
+        raise ProjectError(f"there is no run `{name}`; {short}see `towpath runs list`")
     if len({(run.tenant, run.id) for run in found}) > 1:
         raise ProjectError(f"`{name}` could mean {', '.join(run.run_id for run in found[:5])}; give one of those")
     return ([run for run in found if run.content_hash] or found)[-1]

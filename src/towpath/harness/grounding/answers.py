@@ -30,6 +30,7 @@ SOURCE_CHARS = 200_000  # of each passage, read for the words that a request has
 SENTENCE_WORDS = 5
 
 _JSON_STRING = re.compile(r'("(?:[^"\\]|\\.)*+")(:)?')  # in compact JSON, a colon follows a key
+_NO_SUBJECT = re.compile(rf"{TOKEN.pattern}|\b[Hh]ow (?:long|many|much|often|soon)\b")
 _NAMED_KEY = re.compile(r'(?<!\\)"[A-Za-z_]\w*+":')
 # Ways of saying what is missing that would not do inside an answer.
 _OWN_LACK = re.compile(
@@ -132,7 +133,7 @@ def _failures(messages: Sequence[Message]) -> str:
 def what_is_missing(question: str, passages: Mapping[str, Passage]) -> Ending:
     """From the request and the sources alone: the model's claims failed, so none of its words are passed on."""
     known = set[str]().union(*(terms_in(passage.text[:SOURCE_CHARS].lower()) for passage in passages.values()))
-    words = dict.fromkeys(re.findall(r"[^\W\d_]{4,30}", TOKEN.sub(" ", question[:SOURCE_CHARS])))
+    words = dict.fromkeys(re.findall(r"[^\W\d_]{4,30}", _NO_SUBJECT.sub(" ", question[:SOURCE_CHARS])))
     lacking = [word for word in words if not terms_in(word.lower()) <= known][:WORDS_NAMED]
     if not passages:
         why = "I found no source for an answer."
