@@ -26,7 +26,7 @@ _SPELLED = re.compile(
     rf"\b(?:({_TENS.replace(' ', '|')})(?:[ -]({'|'.join(_UNITS.split()[:9])}))?|({_UNITS.replace(' ', '|')}))\b"
 )
 _MONTH = "|".join(_MONTHS)
-_THE_VERB_MAY = re.compile(r"\bmay(?= [a-z])")
+_THE_VERB_MAY = re.compile(r"\bmay(?=,? [a-z])")
 # Only beside a number.
 _DATED = re.compile(rf"\b({_MONTH})\b(?=\.? \d)|(?:(?<=\d )|(?<=\d(?:st|nd|rd|th) ))(?:of )?({_MONTH})\b")
 _DAY = r"(\d\d?)(?:st|nd|rd|th)?\b(?![:.,]\d)"
@@ -51,10 +51,15 @@ _CURRENCIES = {
         "\u00a3": "pound|sterling|gbp",
     }.items()
 }
+# Not "5 pounds" of flour, sterling silver, or the key "$id".
+_SURELY_A_CURRENCY = re.compile(
+    r"[$\u20ac\u00a3](?![a-z])|\b(?:usd|eur|gbp)\b|\d ?(?:dollar|euro)|currency", re.IGNORECASE
+)
 _MONEY_OR_SHARE = re.compile(
-    rf"[$\u20ac\u00a3] ?({_NUMBER.pattern})|(?<![\d.,])({_NUMBER.pattern}) ?"
+    rf"(?:[$\u20ac\u00a3]|USD|EUR|GBP) ?({_NUMBER.pattern})|(?<![\d.,])({_NUMBER.pattern}) ?"
     r"(?:(%|per ?cent\b)|[$\u20ac\u00a3]|(?:dollar|euro|pound)s?\b|USD|EUR|GBP)"
 )
+_JSON_NUMBER = re.compile(r'": ?"?(\d++(?:\.\d++)?)"?\s*+[,}]')
 _FOREIGN_DIGIT = re.compile(r"[^\D0-9]")
 
 
@@ -90,11 +95,17 @@ def currencies_in(source: str) -> set[str]:
     return {sign for sign, written in _CURRENCIES.items() if written.search(source)}
 
 
+def surely_names_a_currency(source: str) -> bool:
+    return _SURELY_A_CURRENCY.search(source) is not None
+
+
 def money_and_shares_in(text: str) -> tuple[set[str], set[str]]:
-    """The numbers that have a currency, and those that are percentages."""
-    found = _MONEY_OR_SHARE.findall(text)
-    money = {signed or number for signed, number, percent in found if not percent}
-    return money, {number for _, number, percent in found if percent}
+    """The numbers that have a currency, and those that are percentages. A field's bare number may be either."""
+    money = set(map(_plain, _JSON_NUMBER.findall(text)))
+    shares = set(money)
+    for signed, number, percent in _MONEY_OR_SHARE.findall(text):
+        (shares if percent else money).update(*_numbers(signed or number))
+    return money, shares
 
 
 def with_dates_in_words(text: str) -> str:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from towpath.harness.grounding.citations import MAX_QUOTE_CHARS, Basis, Passage, bases_of
 from towpath.harness.grounding.clashes import conflict, negates, opposes
-from towpath.harness.grounding.figures import in_one_spelling, money_and_shares_in
+from towpath.harness.grounding.figures import in_one_spelling, surely_names_a_currency
 from towpath.harness.grounding.findings import UNPROVEN, Claim, Fault
 from towpath.harness.grounding.records import Field, Row
 from towpath.harness.grounding.statements import ASSERTS, Statement
@@ -177,14 +177,15 @@ def _changes_currency(said: Wording, sources: Sequence[Wording]) -> bool:
     """Only a sign counts against a claim, since its "pounds" may be a weight."""
     signs = {sign for sign in said.currencies if sign in said.text}
     given = set[str]().union(*(source.currencies for source in sources if signs))
-    return bool(given) and not signs <= given
+    return bool(given) and not signs <= given and any(surely_names_a_currency(source.text) for source in sources)
 
 
 def _mixes_money_and_shares(said: Wording, sources: Sequence[Wording]) -> bool:
-    money, shares = money_and_shares_in(said.text)
+    money, shares = said.money_and_shares
     if not (money or shares):
         return False
-    given_money, given_shares = money_and_shares_in("\n".join(source.text for source in sources))
+    given_money = set[str]().union(*(source.money_and_shares[0] for source in sources))
+    given_shares = set[str]().union(*(source.money_and_shares[1] for source in sources))
     return bool(money & given_shares - given_money or shares & given_money - given_shares)
 
 

@@ -9,6 +9,7 @@ from towpath.harness.grounding.figures import (
     Figure,
     currencies_in,
     days_in,
+    money_and_shares_in,
     readings_in,
     split_figures,
     with_dates_in_words,
@@ -104,6 +105,10 @@ class Wording:
     @cached_property
     def currencies(self) -> set[str]:
         return currencies_in(self.text)
+
+    @cached_property
+    def money_and_shares(self) -> tuple[set[str], set[str]]:
+        return money_and_shares_in(self.text)
 
     @cached_property
     def compounds(self) -> set[str]:
