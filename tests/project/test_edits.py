@@ -1,3 +1,4 @@
+import colorsys
 import sys
 
 import pytest
@@ -26,6 +27,14 @@ def test_an_edit_to_a_module_that_tools_import_is_loaded_afresh_and_once(folder)
     assert list(settled(edits).tools) == ["two"]
     assert settled(edits) is None
     del sys.modules["edited_helper"]
+
+
+def test_a_python_that_is_installed_in_the_projects_folder_is_not_loaded_afresh(folder, monkeypatch):
+    monkeypatch.setattr(colorsys, "__file__", str(folder.root / "env/lib/python3/colorsys.py"))
+    edits = Edits(folder.root)
+    folder.write("agents/b.yaml", "name: b")
+    assert "b" in settled(edits).agents
+    assert sys.modules.get("colorsys") is colorsys
 
 
 def test_a_refused_edit_is_reported_once_and_taken_up_when_its_prompt_is_approved(folder):

@@ -10,6 +10,8 @@ from towpath.project import Project, load_project
 
 Contents = dict[Path, bytes]
 
+_NOT_OWN = sys.stdlib_module_names | {"towpath", "__main__", "__mp_main__"}
+
 
 class Edits:
     def __init__(self, root: Path) -> None:
@@ -61,5 +63,5 @@ def _own_modules(root: Path) -> dict[str, Path]:
         name: Path(file)
         for name, file in files.items()
         if isinstance(file, str) and Path(file).is_relative_to(root) and "site-packages" not in Path(file).parts
-        if name.partition(".")[0] not in ("towpath", "__main__", "__mp_main__")
+        if name.partition(".")[0] not in _NOT_OWN
     }
