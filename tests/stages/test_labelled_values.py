@@ -7,7 +7,7 @@ import pytest
 from tests.stages.seen import sent, tool_results
 from towpath.harness.guards.finder import Finder
 from towpath.harness.guards.reading import TOKEN
-from towpath.service import reviews
+from towpath.service import reviews, runs
 from towpath.settings.pii import Pii
 from towpath.testing import FunctionModel, ScriptedModel, call
 
@@ -23,6 +23,8 @@ def check(value: str, how: str):
 
 @tool(effect="write", reveal=["holder"])
 def book(holder: str, seats: int):
+    if not seats:
+        raise ConnectionError
     return f"{seats} booked for {holder}"
 """
 ROWS = [
@@ -85,6 +87,20 @@ async def test_a_revealed_value_that_a_reviewer_leaves_in_a_correction_is_its_to
     assert [topic for topic in log.topics if "X1234567" in repr(log.records(topic))] == ["towpath.requests"]
 
 
+async def test_a_revealed_value_in_what_an_operator_says_a_call_returned_is_its_token_again(start):
+    def reply(request):
+        return "Done." if tool_results(request) else call("book", holder=TOKEN.findall(sent(request))[0], seats=0)
+
+    model = FunctionModel(reply)
+    harness = await start(model, tools=TOOLS, agent={"tools": ["book"], "authority": "autonomous"})
+    harness.submit("shop", "Book on passport X1234567", id="r")
+    await harness.settle()
+    await runs.resolve(harness.backend, (await runs.find(harness.backend, "r")).run_id, "Booked for X1234567")
+    await harness.advance(2)
+
+    assert "Booked for <PASSPORT_" in sent(model.requests[-1])
+
+
 async def test_a_field_of_an_event_is_read_under_its_own_name_wherever_the_source_puts_it(start):
     source = {
         "topic": "sign-ups",
@@ -113,6 +129,8 @@ async def test_a_field_of_an_event_is_read_under_its_own_name_wherever_the_sourc
     [
         *([separator.join(row) for row in ROWS] for separator in (",", ";", "\t", " | ")),
         ["Found 1,200 rows:", *(",".join(f'"{cell}"' for cell in row) + "\r" for row in ROWS)],
+        ["Columns 1,2,3,4,5,6,7 follow:", *map(",".join, ROWS)],
+        [*map(",".join, ROWS[:2]), "9,is,ragged", ",".join(ROWS[2])],
         [f"| {' | '.join(row)} |" for row in (ROWS[0], ["---"] * 7, *ROWS[1:])],
     ],
 )
@@ -129,6 +147,9 @@ async def test_a_cell_is_read_under_the_name_of_its_column(lines):
         "| Rule | Password |\n|---|---|\n| Length | At least 12 characters |",
         json.dumps({"columns": ["password", "email", "last_name", "town"]}, indent=1),
         "last_name: null\nfirst_name: str\nLast name: as on the card",
+        '{"name": {"middle": null}, "town": null}',
+        "id,middle_name\n7,NULL\n8,None",
+        "Patient name: Not provided\nlast_name: Optional",
     ],
 )
 async def test_what_only_looks_like_a_labelled_value_stays(text):

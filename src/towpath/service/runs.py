@@ -10,6 +10,7 @@ from towpath.errors import ProjectError
 from towpath.harness.audit.results import RUN_HEADER, decode_result
 from towpath.harness.context.transcripts import last_calls
 from towpath.harness.delivery import identity
+from towpath.harness.guards.reading import TOKEN
 from towpath.harness.tools.calls import call_name, result_of
 from towpath.schemas.envelope import Envelope, Part, Wait
 from towpath.schemas.public import Result, RunStatus
@@ -157,7 +158,9 @@ async def resolve(backend: Backend, run_id: str, outcome: str | None, number: in
         raise ProjectError(f"run {run_id} has these calls in doubt: {numbers}; name one with --call")
     packed = None
     if outcome is not None:
-        clean = await backend.vault().tokenise(envelope.task.tenant, f"A person confirmed that it ran: {outcome}")
+        vault, tenant = backend.vault(), envelope.task.tenant
+        given = await vault.entries.read(tenant, TOKEN.findall(doubts[0].call.text))
+        clean = await vault.tokenise(tenant, f"A person confirmed that it ran: {outcome}", known=list(given.values()))
         message = result_of(doubts[0].call, clean.text, tokens=clean.tokens)
         packed = await backend.transcripts().pack(message)
     reply = await backend.journal().settle(envelope.task, call_name(envelope, doubts[0].number - 1), packed)

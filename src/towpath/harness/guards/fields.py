@@ -44,12 +44,16 @@ def _cells(text: str, wanted: Callable[[str], object]) -> Iterator[Named]:
     if "\n" not in text or not any(wanted(name.strip()) for name in set(_MAY_BE_A_NAME.findall(text))):
         return  # most texts, for a fraction of the cost of their rows
     for separator, pattern in _CELLS.items():
-        width, columns = 0, {}
+        width = 0
+        tables: dict[int, dict[int, str]] = {}  # by width, so that a ragged row does not end one
         for row in _rows(text, pattern) if separator in text else ():
-            if len(row) != width:  # so it is the first of its table
-                width, columns = len(row), _columns(text, row, separator, wanted)
-                continue
-            yield from ((*row[at], name) for at, name in columns.items() if row[at][0] < row[at][1])
+            if len(row) == 1:
+                tables.clear()
+            elif columns := tables.get(len(row)):
+                yield from ((*row[at], name) for at, name in columns.items() if row[at][0] < row[at][1])
+            elif len(row) != width:  # so it is the first of its table
+                tables[len(row)] = _columns(text, row, separator, wanted)
+            width = 0 if text.endswith(":", *row[-1]) else len(row)  # a lead-in may have as many commas
 
 
 def _columns(text: str, header: list[Cell], separator: str, wanted: Callable[[str], object]) -> dict[int, str]:

@@ -42,11 +42,11 @@ _FIELD_VALUE = rf" *+({_FIELD_WORD}(?:(?:['\u2019-]|[.,]? ++|\.){_FIELD_WORD}){{
 _NAMING_FIELD = re.compile(rf"{_PERSON_FIELD}$")
 _WHOLE_VALUE = re.compile(_FIELD_VALUE)
 _IN_JSON = re.compile(rf"""{_PERSON_FIELD}\\*+["']\s*+:\s*+\\*+["']{_FIELD_VALUE}\\*+["']""")  # or Python's
+_NO_NAME = r"(?! *+(?i:null|none|unknown|not provided|required|optional|str|string)\b)"
+_IN_A_CELL = re.compile(_NO_NAME + _FIELD_VALUE)
 # YAML, or a form. After a label of two words, as in prose, it takes a capital.
 _ON_A_LINE = re.compile(
-    rf"""{_PERSON_FIELD}(?:(?<! [Nn]ame)|(?!: ++[a-z])): ++(?!(?i:null|none|unknown|required|str|string)\b)"""
-    rf"""["']?{_FIELD_VALUE}["']?\r?$""",
-    re.MULTILINE,
+    rf"""{_PERSON_FIELD}(?:(?<! [Nn]ame)|(?!: ++[a-z])): ++{_NO_NAME}["']?{_FIELD_VALUE}["']?\r?$""", re.MULTILINE
 )
 _TITLE = re.compile(rf"(?:(?:{_TITLES})(?:\.? +|\.?$))+", re.IGNORECASE)
 _PARTICLES = "van|von|de|der|den|del|della|di|da|dos|du|la|le|bin|ibn|al|el|ter|ten"
@@ -130,7 +130,7 @@ def declared(text: str, field: str) -> list[Place]:
     if _NAMING_FIELD.search(field) and (whole := _WHOLE_VALUE.fullmatch(text)):
         places = [whole.span(1)]
     elif "name" in text.lower():
-        cells = (_WHOLE_VALUE.fullmatch(text, start, end) for start, end, _ in values_under(text, _NAMING_FIELD.search))
+        cells = (_IN_A_CELL.fullmatch(text, start, end) for start, end, _ in values_under(text, _NAMING_FIELD.search))
         places = [match.span(1) for match in (*_IN_JSON.finditer(text), *_ON_A_LINE.finditer(text), *cells) if match]
     else:
         places = []
