@@ -61,6 +61,8 @@ async def test_the_rules_block_it_whatever_the_model_says(source, answer):
 @pytest.mark.parametrize(
     ("source", "answer"),
     [
+        ("The fee for a call is 5e-05.", "A call has a fee of 0.00005 [E1]."),
+        ("The fee for a call is 0.00005.", "A call has a fee of 5e-05 [E1]."),
         ("The sale ends on 12 May.", "The sale ends on May 12 [E1]."),
         ("Children under 12 can travel free. It ends on March 5.", "Children under 12 may travel free [E1]."),
         ("Our support desk closes at 5 pm EST.", "Support closes 5 pm EST [E1]."),

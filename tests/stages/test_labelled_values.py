@@ -142,6 +142,7 @@ async def test_a_cell_is_read_under_the_name_of_its_column(lines):
     "text",
     [
         "Hi, I forgot my password\nThanks, all",
+        "id,has_password,password\n7,Y,N/A",
         "id,subject,state\n7,Forgot password,open\n8,Late,open",
         "| Token | Authorization |\n|---|---|\n| comma | manager |",
         "| Rule | Password |\n|---|---|\n| Length | At least 12 characters |",

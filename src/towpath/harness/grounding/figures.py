@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from decimal import Decimal
 
 from towpath.harness.guards.reading import TOKEN
 
@@ -38,6 +39,7 @@ _ISO_DATE = re.compile(r"(?<![\w-])(\d{4})-(0[1-9]|1[0-2])-(\d\d)(?:T|\b)")
 _AFTERNOON = re.compile(r"(?<![\d:])(1[3-9]|2[0-3])(:[0-5]\d)(?::\d\dZ?)?\b")
 _CLOCK = re.compile(r"(?<![\d.,:])(\d\d?)(?::(\d\d)(?::\d\d)?(?: ?([ap])\.?m\b)?| ?([ap])\.?m\b)")
 _NUMBER = re.compile(r"\d++(?:[.,]\d++)*+")
+_WITH_AN_EXPONENT = re.compile(r"(?<![\w.])\d(?:\.\d++)?e[-+]\d\d?(?![\w-])")  # as JSON writes 0.00005
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\u00a0\u202f\u2009'\u2019](?=\d{3}(?!\d))")
 _WITH_POINT = re.compile(r"(?:\d++|\d{1,3}(?:,\d\d(?=,))*+(?:,\d{3})++)(?:\.\d++)?")
 _WITH_COMMA = re.compile(r"(?:\d++|[1-9]\d{0,2}(?:\.\d{3})++)(?:,\d++)?")
@@ -138,6 +140,7 @@ def _split(text: str, *, lone_one: bool) -> tuple[set[Figure], str]:
         text = _FOREIGN_DIGIT.sub(lambda digit: str(int(digit[0])), text)
     text = _in_lower_case(text)
     if _NUMBER.search(text):
+        text = _WITH_AN_EXPONENT.sub(lambda match: f"{Decimal(match[0]):f}", text)
         text = _DATED.sub(lambda match: take(_figure(_MONTHS[match[1] or match[2]])), text)
         text = _CLOCK.sub(lambda match: take(*_time(match)), text)
         text = _NUMBER.sub(lambda match: take(*_numbers(match[0])), text)

@@ -60,7 +60,7 @@ _BEARER = re.compile(r"[Bb]earer +((?=[\w.~+/-]{0,64}\d)[\w.~+/-]{16,}+=*+)")
 _SCHEME_FIRST = re.compile(_SCHEME, re.IGNORECASE)
 _NEXT_PARAMETER = re.compile(r"[&;][\w ]{1,40}=|[.,;)'?]+$")
 _NO_SECRET = re.compile(
-    r"null|none|nil|true|false|yes|no|required|optional|string|str|bearer|basic|\W+|x+|\[?redacted\]?"
+    r"null|none|nil|n/a|true|false|yes|no|y|n|required|optional|string|str|bearer|basic|\W+|x+|\[?redacted\]?"
     r"|\$\{.*|\$[A-Z_]+|\{\{.*|<.*>",
     re.IGNORECASE,
 )
