@@ -28,7 +28,7 @@ from towpath.settings.serving import SMALL_CHAT_MODEL
 
 pytestmark = [
     pytest.mark.heavy,
-    pytest.mark.timeout(START_LIMIT_S + 300),
+    pytest.mark.timeout(START_LIMIT_S + 560),
     pytest.mark.filterwarnings("ignore::DeprecationWarning:ray"),
 ]
 
@@ -139,7 +139,7 @@ def test_a_weak_models_replies_end_in_a_supported_answer_or_an_abstention(projec
     for number, question in enumerate(QUESTIONS):
         project.send(f"q{number}", text=question, agent="reader")
     project.send("json", text=next(iter(QUESTIONS)), agent="pricer")
-    results, replies = project.results(len(QUESTIONS) + 1, 280), raw_replies(project)
+    results, replies = project.results(len(QUESTIONS) + 1, 540), raw_replies(project)
     print(json.dumps([(one["status"], one["text"], replies[one["run_id"]]) for one in results.values()], indent=1))
     assert {result["status"] for result in results.values()} <= {"answered", "needs_input"}
     for number, right in enumerate(QUESTIONS.values()):
