@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from towpath.agents.teams import EXECUTOR, critic_of
+from towpath.agents.references import working_for
+from towpath.agents.teams import EXECUTOR
 from towpath.errors import ProjectError
 from towpath.evals.cases import Case
 from towpath.harness.tools.mcp_tools import name_for_models
@@ -39,14 +40,8 @@ def with_agents(project: Project, cases: Sequence[Case]) -> list[Case]:
 def teams_of(project: Project, cases: Sequence[Case]) -> list[str]:
     """The cases' agents, and all that may work for them."""
     names = list(dict.fromkeys(case.agent for case in with_agents(project, cases) if case.agent))
-    for name in names:  # it grows
-        agent = project.agents[name]
-        others: list[str | None] = [*agent.delegates, critic_of(agent)]
-        others += [one for one in project.agents if owner_of(one) == name]
-        if workflow := agent.workflow:
-            others += [workflow.planner, workflow.synthesizer, *workflow.executors]
-        names += [one for one in dict.fromkeys(others) if one and one not in names]
-    return names
+    helpers = (one.name for name in names for one in working_for(project.agents[name], project.agents))
+    return list(dict.fromkeys([*names, *helpers]))
 
 
 def varied(
